@@ -11,7 +11,7 @@
 extern crate std;
 
 use base_kernel::{Root, print};
-use kernel_tests::time::{SETTLE, arrive_at, eventually, now, pass};
+use kernel_tests::time::{SETTLE, TICK, arrive_at, eventually, now, pass};
 use kernel_tests::{Lab, MODES, Mailbox, Outcome, Place, Runner, Word, send, uintr, vector};
 use sel4_abi::{ObjectBlueprint, cap, r#yield};
 use uintr_caps::{Delivery, Error};
@@ -36,20 +36,35 @@ const ELSEWHERE: u64 = 3;
 const LEAD: u64 = 150;
 /// How long before the transition the first round sends.
 const EARLY: u64 = 20;
+/// The longest that a round may take. A time slice is longer, so an interrupt that only the
+/// scheduler's next switch would bring counts as lost.
+const ROUND: u64 = TICK / 2;
 
 /// Tells a thread when to act, and hears when it has.
 #[derive(Clone, Copy)]
 struct Cue(Word);
 
 impl Cue {
-    /// Does `action` at each time that is named.
-    fn follow(self, mut action: impl FnMut(bool)) {
+    /// Spins until a time is named and has come. Says whether it hit that very step.
+    fn wait(self) -> bool {
         loop {
             let time = self.0.get();
             if time != 0 {
-                action(arrive_at(time));
-                self.0.set(0);
+                return arrive_at(time);
             }
+        }
+    }
+
+    /// Call it once for each `wait`: a second call could erase the next round's time.
+    fn done(self) {
+        self.0.set(0);
+    }
+
+    /// Does `action` at each time that is named.
+    fn follow(self, mut action: impl FnMut(bool)) {
+        loop {
+            action(self.wait());
+            self.done();
         }
     }
 
@@ -112,12 +127,11 @@ fn in_a_system_call(stage: Stage<'_>) -> Result<(Actor, u64), Error> {
 
 fn going_to_sleep(Stage { mailbox, cue, .. }: Stage<'_>) -> Result<(Actor, u64), Error> {
     mailbox.start(move |me| {
-        let mut expected = 0;
-        cue.follow(|_| {
-            cue.0.set(0);
-            expected += 2;
+        for expected in (2..).step_by(2) {
+            cue.wait();
+            cue.done();
             uintr().wait_until(me.wake, || me.inbox.count() >= expected);
-        });
+        }
     })?;
     Ok((Actor::Thread, 550))
 }
@@ -178,17 +192,16 @@ fn serving(Stage { lab, mailbox, cue }: Stage<'_>) -> Result<(Actor, u64), Error
     })?;
     // The fast path needs equal priorities, so the client must give the core up when it is idle.
     lab.thread(HERE)?.start(move || {
-        let mut served = 0;
-        cue.follow(|_| {
+        for served in (2..).step_by(2) {
+            cue.wait();
             endpoint.call(0, &[]);
-            cue.0.set(0);
-            served += 2;
+            cue.done();
             // It spins first: a system call could hide a lost interrupt by switching threads.
             pass(300);
             while mailbox.inbox.count() < served {
                 r#yield();
             }
-        });
+        }
     })?;
     Ok((Actor::Thread, 20))
 }
@@ -278,6 +291,7 @@ fn sweep(lab: &mut Lab, transition: Transition, mode: Delivery) -> Outcome {
         );
         mailbox.inbox.expect(1 << 40 | 1 << 9);
         assert_eq!(mailbox.inbox.count(), 2 * round + 2, "at step {offset}");
+        assert!(now() < start + ROUND, "late when sent at step {offset}");
         pass(aftermath.max(300) + 300);
 
         if on_time.get() != 0 {
