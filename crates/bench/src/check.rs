@@ -22,7 +22,7 @@ pub(crate) const FILTERS: &[&str] = &[
     "size/minimal-pd",
 ];
 
-/// A path's steps repeat, but any change moves where the spinning loops are when a message arrives.
+/// A run repeats exactly, but any change moves where the spinning loops are when a message arrives.
 const TOLERANCE: f64 = 0.02;
 /// One turn of such a loop.
 const SPARE_STEPS: f64 = 7.0;

@@ -9,14 +9,14 @@ use cargo_uicom::{Emulator, Forward, Image, Machine, Project, Symbols};
 /// The device and vendor numbers of an Intel 82540EM.
 const E1000: u64 = 0x100e_8086;
 
-fn probe() -> Result<Image> {
+fn build(suite: &str) -> Result<Image> {
     let project = Project::containing(env!("CARGO_MANIFEST_DIR"))?;
-    project.build(&project.guest("system::tool::probe")?)
+    project.build(&project.guest(suite)?)
 }
 
 #[test]
 fn a_guest_has_its_network_card_and_hears_the_host() -> Result<()> {
-    let image = probe()?;
+    let image = build("system::tool::probe")?;
     for &emulator in Emulator::ALL {
         let guest = "10.0.2.15:7".parse()?;
         let mut machine = Machine::new(emulator);
@@ -39,7 +39,7 @@ fn a_guest_has_its_network_card_and_hears_the_host() -> Result<()> {
 #[test]
 fn the_profiler_counts_every_step_of_a_loop() -> Result<()> {
     const ROUNDS: u64 = 1234;
-    let mut image = probe()?;
+    let mut image = build("system::tool::probe")?;
     assert!(image.set_static("ROUNDS", &ROUNDS.to_le_bytes())?);
     let profile = tempfile::NamedTempFile::new()?;
     let mut machine = Machine::new(Emulator::Bochs);
@@ -62,5 +62,17 @@ fn the_profiler_counts_every_step_of_a_loop() -> Result<()> {
     }
     counts.retain(|&count| count > 1);
     assert_eq!(counts, [ROUNDS; 2]);
+    Ok(())
+}
+
+#[test]
+fn every_boot_of_an_image_on_bochs_takes_the_same_steps() -> Result<()> {
+    let image = build("system::tool::clock")?;
+    let steps = || -> Result<u64> {
+        let outcome = image.boot(&Machine::new(Emulator::Bochs))?.finish()?;
+        Ok(outcome.metrics[0].value)
+    };
+    let first = steps()?;
+    assert_eq!([steps()?, steps()?], [first; 2]);
     Ok(())
 }

@@ -45,7 +45,7 @@ pub(super) fn command(
         .iter()
         .position(|&port| port == image.console().base);
     let com = 1 + com.context("Bochs has serial ports only at 0x3f8, 0x2f8, 0x3e8 and 0x2e8")?;
-    // Nothing follows the host's clock, so that its load changes no count of steps.
+    // Nothing follows the host's clock, so that a run repeats step for step.
     let mut config = format!(
         "display_library: nogui
 romimage: file={BIOS}, options=fastboot

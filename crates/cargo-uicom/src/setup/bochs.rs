@@ -37,6 +37,7 @@ const PATCHES: &[&str] = &[
     include_str!("../../bochs/11-monitor-sees-cached-pages.patch"),
     include_str!("../../bochs/12-quick-turns.patch"),
     include_str!("../../bochs/13-include-once.patch"),
+    include_str!("../../bochs/14-no-host-clock.patch"),
 ];
 
 /// What [`get`] and the emulator need from the system.
