@@ -1,5 +1,6 @@
 //! A driver for Intel's 82540EM, the network card that QEMU and Bochs call `e1000`.
 
+mod received;
 mod registers;
 mod ring;
 
@@ -14,6 +15,7 @@ use uicom_pd::{Error, Pd, Region, pci};
 
 use crate::frames::{self, FRAME_LENGTHS, Inlet, Outlet};
 use crate::idle::{CREDIT_RETRY, Idler};
+use received::Sieve;
 use registers::*;
 use ring::Ring;
 
@@ -30,10 +32,7 @@ type ReceiveRing = Ring<128>;
 /// Short, since no policy can reorder the frames in it.
 type TransmitRing = Ring<32>;
 
-/// In the details of a received descriptor: it ends its frame, and the frame's faults.
-const RECEIVED_END: u64 = 1 << 33;
-const RECEIVED_ERRORS: u64 = 0x97 << 40;
-/// In those of one to transmit: it ends its frame, add a checksum, and report when done.
+/// The details of a descriptor to transmit: end the frame, add a checksum, and report when done.
 const TRANSMIT_WHOLE: u64 = 1 << 24 | 1 << 25 | 1 << 27;
 
 /// A card that is receiving. Dropping it stops the card, which until then owns some buffers.
@@ -43,6 +42,7 @@ pub struct E1000 {
     interrupt: Channel,
     pool: Pool,
     receiving: ReceiveRing,
+    sieve: Sieve,
     transmitting: TransmitRing,
     /// Whether a received frame could be passed on.
     wants_frames: bool,
@@ -84,6 +84,7 @@ impl E1000 {
             interrupt,
             pool,
             receiving: Ring::new(registers, RECEIVE, descriptors)?,
+            sieve: Sieve::default(),
             transmitting: Ring::new(registers, TRANSMIT, rest)?,
             wants_frames: true,
             unmasked: 0,
@@ -132,9 +133,9 @@ impl E1000 {
     fn receive(&mut self) -> Option<Buffer> {
         loop {
             let (mut frame, details) = self.receiving.take_finished()?;
-            let len = usize::from(details as u16);
-            let is_sound = details & (RECEIVED_END | RECEIVED_ERRORS) == RECEIVED_END;
-            if is_sound && FRAME_LENGTHS.contains(&len) && frame.narrow(..len).is_ok() {
+            if let Some(len) = self.sieve.frame_len(details)
+                && frame.narrow(..len).is_ok()
+            {
                 return Some(frame);
             }
         }
