@@ -68,6 +68,11 @@ fn execute<'a, S: Store>(
             reply.raw(OK);
             return Ok(Then::Close);
         }
+        // A web page can have a browser send a request here, whose body would read as commands.
+        (b"post" | b"host:", _) => {
+            reply.error("Protocol error: this is not an HTTP server");
+            return Ok(Then::Close);
+        }
         (b"ping" | b"echo" | b"get" | b"set" | b"del" | b"config", _) => reply.error(format_args!(
             "wrong number of arguments for '{}' command",
             command.escape_ascii()

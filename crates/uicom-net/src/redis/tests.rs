@@ -179,6 +179,17 @@ fn bytes_that_are_no_request_end_the_connection() {
 }
 
 #[test]
+fn the_body_of_an_http_request_is_never_run() {
+    for start in ["POST / HTTP/1.1", "PUT / HTTP/1.1", "POST /' HTTP/1.1"] {
+        let output = replies(format!("{start}\r\nHost: a\r\n\r\nSET k v\r\n"));
+        assert!(
+            output.ends_with("-ERR Protocol error: this is not an HTTP server\r\n(closed)"),
+            "{output:?}"
+        );
+    }
+}
+
+#[test]
 fn any_one_changed_byte_reads_the_same_however_it_is_cut() {
     let valid = array(&["SET", "key", "value"]) + "GET key\r\n" + &array(&["DEL", "key"]);
     for at in 0..valid.len() {
