@@ -12,7 +12,10 @@ use crate::end::End;
 use crate::platform::Linux;
 use crate::{Options, System, bell, handler};
 
-/// What a protection domain is on seL4, with the methods of `uicom_pd::Pd`. Any thread may use it.
+/// What a protection domain is on seL4. Any thread may use it.
+///
+/// It has the methods of `uicom_pd::Pd` for connections, pools, handlers, futures and time. Where
+/// those fail with `Denied`, these give an [`io::Error`], or for a handler an [`Error`].
 ///
 /// One `Select` or `Server` can wait only for ends that the same domain holds.
 #[derive(Clone, Copy)]
@@ -132,7 +135,7 @@ impl Domain {
 
     /// Runs a future to its end, sleeping whenever it waits. It fails only in a handler.
     pub fn block_on<F: IntoFuture>(self, future: F) -> Result<F::Output, Error> {
-        handler::may_wait().map(|()| crate::block_on(future))
+        handler::may_wait().map(|()| pollster::block_on(future.into_future()))
     }
 
     /// Runs `future`, but gives [`Error::TimedOut`] at `deadline`.

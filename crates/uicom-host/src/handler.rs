@@ -1,6 +1,7 @@
 //! Handlers, each on a thread of its own.
 
 use std::cell::Cell;
+use std::ptr::NonNull;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::{Arc, Mutex};
@@ -49,9 +50,9 @@ impl Domain {
     pub fn with_handler<H: Handler + Send, R>(
         self,
         handler: &mut H,
-        body: impl FnOnce(&Installed<&mut H>) -> R,
+        body: impl FnOnce(&Installed<H>) -> R,
     ) -> Result<R, Error> {
-        let task = Task::start(self, handler)?;
+        let task = Task::start(self, Held::Lent(handler.into()))?;
         Ok(thread::scope(|scope| {
             let _stop = Finally(|| task.stop());
             scope.spawn(|| task.run());
@@ -65,16 +66,37 @@ impl Domain {
     /// Like [`Domain::with_handler`], but runs the handler until it is
     /// [removed](Installed::remove). Dropping the result leaves it running.
     pub fn install<H: Handler + Send + 'static>(self, handler: H) -> Result<Installed<H>, Error> {
-        let task = Task::start(self, handler)?;
+        let task = Task::start(self, Held::Owned(handler))?;
         let running = task.clone();
         let thread = Some(thread::spawn(move || running.run()));
         Ok(Installed { task, thread })
     }
 }
 
+/// A handler without the lifetime of its loan, so that [`Installed`] has the type it has on seL4.
+enum Held<H> {
+    Owned(H),
+    /// Only [`Domain::with_handler`] makes one, of a `&mut H` that outlasts it.
+    Lent(NonNull<H>),
+}
+
+// SAFETY: it stands for an `H` or a `&mut H`.
+unsafe impl<H: Send> Send for Held<H> {}
+
+impl<H> Held<H> {
+    fn get(&mut self) -> &mut H {
+        match self {
+            Self::Owned(handler) => handler,
+            // SAFETY: `with_handler` has the only borrow, and does not use it. It joins its thread
+            // before it returns or unwinds, and `body` can neither keep nor copy its `&Installed`.
+            Self::Lent(handler) => unsafe { handler.as_mut() },
+        }
+    }
+}
+
 struct Task<H> {
     domain: Domain,
-    handler: Mutex<H>,
+    handler: Mutex<Held<H>>,
     /// Held by whoever is next to lock `handler`, so that a busy handler starves nobody.
     next: Mutex<()>,
     /// `lock` may have left work of which no doorbell will tell.
@@ -84,12 +106,12 @@ struct Task<H> {
 }
 
 impl<H: Handler> Task<H> {
-    fn start(domain: Domain, mut handler: H) -> Result<Arc<Self>, Error> {
+    fn start(domain: Domain, mut handler: Held<H>) -> Result<Arc<Self>, Error> {
         may_wait()?;
-        if let Waiting { polled: true, .. } = handler.waiting() {
+        if let Waiting { polled: true, .. } = handler.get().waiting() {
             return Err(Error::Unsupported(Feature::Doorbell));
         }
-        handler.arm(Arm::Always);
+        handler.get().arm(Arm::Always);
         count_handlers(domain, 1);
         Ok(Arc::new(Self {
             domain,
@@ -142,7 +164,7 @@ impl<H: Handler> Task<H> {
         drop(next);
         let outer = RUNNING.replace(true);
         let _leave = Finally(|| RUNNING.set(outer));
-        f(&mut handler)
+        f(handler.get())
     }
 
     fn stop(&self) {
@@ -199,7 +221,10 @@ impl<H: Handler> Installed<H> {
         }
         let task = Arc::into_inner(self.task).expect("its thread has ended");
         let handler = task.handler.into_inner();
-        handler.unwrap_or_else(std::sync::PoisonError::into_inner)
+        match handler.unwrap_or_else(std::sync::PoisonError::into_inner) {
+            Held::Owned(handler) => handler,
+            Held::Lent(_) => unreachable!("`with_handler` only lends its `Installed`"),
+        }
     }
 }
 

@@ -104,9 +104,11 @@ pub fn serve_with(
     client
 }
 
-/// Runs a future to its end, sleeping whenever it waits. Any other executor will do as well.
-pub fn block_on<F: IntoFuture>(future: F) -> F::Output {
-    pollster::block_on(future.into_future())
+/// Runs a future to its end, sleeping whenever it waits. It fails only in a handler.
+///
+/// Outside a handler, any other executor will do as well.
+pub fn block_on<F: IntoFuture>(future: F) -> Result<F::Output, Error> {
+    COMMON.block_on(future)
 }
 
 /// Runs `future`, but gives [`Error::TimedOut`] at `deadline`.

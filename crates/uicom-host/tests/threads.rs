@@ -10,7 +10,7 @@ use std::time::Duration;
 use uicom::message::{Decoder, Encoder, Shape};
 use uicom::platform::Memory;
 use uicom::{Channel, Error, Message, Reply, Select, Server, Subscriber};
-use uicom_host::{Domain, Options, System, block_on, channel, timeout};
+use uicom_host::{Domain, Installed, Options, System, block_on, channel, timeout};
 
 #[uicom::service]
 trait Divider {
@@ -84,6 +84,7 @@ fn an_installed_handler_is_locked_joined_and_given_back() {
     domain.wait_for(|| SUM.load(SeqCst) == 5050).unwrap();
     installed.lock(|handler| {
         assert_eq!(handler.channel().recv(), Err(Error::WaitInHandler));
+        assert_eq!(block_on(async {}), Err(Error::WaitInHandler));
         assert_eq!(domain.sleep(Duration::ZERO), Err(Error::WaitInHandler));
         handler.channel().try_send(7).unwrap();
     });
@@ -95,6 +96,21 @@ fn an_installed_handler_is_locked_joined_and_given_back() {
     drop(client);
     installed.join().unwrap();
     assert_eq!(installed.remove().channel().check(), Err(Error::Closed));
+}
+
+#[test]
+fn a_lent_handler_has_the_type_of_an_owned_one() {
+    fn clients(installed: &Installed<Server<DividerServer<Careless>>>) -> usize {
+        installed.lock(|server| server.clients().count())
+    }
+
+    let domain = Domain::new("both");
+    let (_client, server) = domain.connect_to(domain, Options::new());
+    let mut server = Server::with_connection(server, DividerServer::new(Careless)).unwrap();
+    assert_eq!(domain.with_handler(&mut server, clients), Ok(1));
+    let installed = domain.install(server).unwrap();
+    assert_eq!(clients(&installed), 1);
+    drop(installed.remove());
 }
 
 #[test]
@@ -114,9 +130,9 @@ fn the_earlier_of_two_deadlines_is_kept_whichever_came_first() {
     let (_client, mut server) = channel::<u8, u8>();
     let (soon, never) = (Duration::from_millis(2), Duration::from_secs(3600));
     let outer = block_on(timeout(soon, timeout(never, server.recv_async())));
-    assert_eq!(outer, Err(Error::TimedOut));
+    assert_eq!(outer, Ok(Err(Error::TimedOut)));
     let inner = block_on(timeout(never, timeout(soon, server.recv_async())));
-    assert_eq!(inner, Ok(Err(Error::TimedOut)));
+    assert_eq!(inner, Ok(Ok(Err(Error::TimedOut))));
 }
 
 #[test]
@@ -148,7 +164,7 @@ fn a_peer_that_keeps_up_cannot_keep_a_future_from_its_timeout() {
             }
         };
         let outcome = block_on(timeout(Duration::ZERO, busy));
-        assert_eq!(outcome, Err(Error::TimedOut));
+        assert_eq!(outcome, Ok(Err(Error::TimedOut)));
     }
 
     assert_times_out(async |near, far| {

@@ -174,6 +174,8 @@ impl<S: OwnedMessage, R: OwnedMessage> Channel<S, R> {
                 if left == 0 {
                     break;
                 }
+                // `take` would get here too, but through it a stream of one message to a slot is
+                // nearly three times slower.
                 Self::unpack(end, arrival, tally).map(Taken::Message)
             } else {
                 Self::take(end, arrival, tally)

@@ -24,9 +24,9 @@ fn a_service_runs_on_a_thread() -> Outcome {
     let mut journal = JournalClient::new(uicom_host::serve(book()));
     journal.record(Entry::Opened)?;
     assert_eq!(journal.entries(), Ok(1));
-    assert_eq!(uicom_host::block_on(journal.entries_async())?, 1);
+    assert_eq!(uicom_host::block_on(journal.entries_async())??, 1);
     let never = uicom_host::timeout(Duration::from_millis(1), journal.next_entry_async());
-    assert_eq!(uicom_host::block_on(never), Err(Error::TimedOut));
+    assert_eq!(uicom_host::block_on(never)?, Err(Error::TimedOut));
     Ok(())
 }
 

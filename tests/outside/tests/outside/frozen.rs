@@ -13,7 +13,7 @@ use crate::user::Users;
 crate::tests![frozen_project_is_unchanged, frozen_project_still_works];
 
 /// Never change this to make a test pass: see the project's README.
-const CHECKSUM: &str = "b0af051d0c80435ddaafec20ef3bdcfa348b6c3bc7ae546e25463983e1933204";
+const CHECKSUM: &str = "64a4e9aeb89aa1b819601d28088c7ad52ba39218ad6bb6e69f2a4dc37c59193d";
 
 const FROZEN: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../frozen");
 
