@@ -76,7 +76,8 @@ impl Domain {
 /// A handler without the lifetime of its loan, so that [`Installed`] has the type it has on seL4.
 enum Held<H> {
     Owned(H),
-    /// Only [`Domain::with_handler`] makes one, of a `&mut H` that outlasts it.
+    /// Only [`Domain::with_handler`] makes one, of a `&mut H` that outlasts it. The `Mutex` around
+    /// it keeps `H` invariant, as such a borrow must be.
     Lent(NonNull<H>),
 }
 
