@@ -2,6 +2,8 @@
 
 #![no_std]
 
+use core::arch::asm;
+
 use uicom::platform::{Subject, Waiting};
 use uicom::{Arm, Handler, Progress, Source};
 use uicom_pd::Pd;
@@ -29,6 +31,12 @@ pub fn run(pd: Pd, modules: &[&[Test]]) {
     }
 }
 
+/// Takes that many steps, to the step.
+pub fn pass(steps: u64) {
+    // SAFETY: it only counts a register down.
+    unsafe { asm!("2: loop 2b", inout("rcx") steps => _, options(nomem, nostack)) };
+}
+
 /// Every connection here carries numbers both ways.
 pub type Numbers = uicom::Channel<u64>;
 
@@ -54,12 +62,16 @@ pub mod role {
     pub const NOTIFICATION_FLOOD: u64 = 8;
     /// The same to `crowd-uintr`.
     pub const UINTR_FLOOD: u64 = 9;
+    /// Signal once, once more while the handler runs, and twice at each step after that. Then leave.
+    pub const VOLLEYS: u64 = 10;
 }
 
 /// How many calls [`role::CALLER`] makes.
 pub const CALLS: u64 = 300;
 /// Enough connections for every line to be shared.
 pub const CROWD: usize = 130;
+/// How many steps the handler of [`role::VOLLEYS`] takes.
+pub const DAWDLE: u64 = 2000;
 /// How often the hub wakes its spokes.
 pub const ROUNDS: u64 = 100;
 

@@ -16,7 +16,8 @@ use crate::{boot, counters, critical, park, scheduler};
 
 /// What the main thread sleeps on: [`WAKE`], or [`PARK`] while the second thread has taken that.
 static BED: AtomicU64 = AtomicU64::new(WAKE.bits());
-/// The second thread waits for the main thread to take an interrupt.
+/// The second thread waits for the main thread to take an interrupt. Only the second clears it: a
+/// signal may be for an earlier interrupt, and it then waits on for another.
 static STALLED: AtomicBool = AtomicBool::new(false);
 
 #[inline(always)]
@@ -57,7 +58,6 @@ pub(crate) fn run() -> ! {
 /// The main thread has taken what was forwarded to it.
 pub(super) fn resume() {
     if STALLED.load(SeqCst) {
-        STALLED.store(false, SeqCst);
         STANDBY.signal();
     }
 }
@@ -126,5 +126,6 @@ fn forward(arrival: Arrival) {
         while interrupt::has_forwarded() {
             STANDBY.wait();
         }
+        STALLED.store(false, SeqCst);
     }
 }

@@ -10,7 +10,7 @@ use alloc::vec::Vec;
 use core::hint::{black_box, spin_loop};
 use core::time::Duration;
 
-use pd_tests::{CALLS, CROWD, Numbers, role};
+use pd_tests::{CALLS, CROWD, DAWDLE, Numbers, pass, role};
 use uicom::{Listener, Select, Source};
 use uicom_pd::{Error, Pd};
 
@@ -58,6 +58,17 @@ fn play(pd: Pd, mut subject: Numbers) -> Result<(), Error> {
             subject.signal()?;
             spin_loop();
         },
+        role::VOLLEYS => {
+            for gap in 1..2 * DAWDLE {
+                subject.signal()?;
+                pass(DAWDLE / 2);
+                subject.signal()?;
+                pass(gap);
+                subject.signal()?;
+                subject.signal()?;
+                pass(5 * DAWDLE);
+            }
+        }
         role::STREAM => subject.post_batch(0..)?,
         role::COUNTER => loop {
             subject.await_call(|_| pd.counters().sleeps + pd.counters().pauses)?;

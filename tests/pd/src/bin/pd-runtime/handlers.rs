@@ -9,7 +9,7 @@ use core::sync::atomic::AtomicU64;
 use core::sync::atomic::Ordering::Relaxed;
 use core::time::Duration;
 
-use pd_tests::{CALLS, Chore, role};
+use pd_tests::{CALLS, Chore, DAWDLE, pass, role};
 use uicom::Error::{OutOfResources, Unsupported, WaitInHandler};
 use uicom::{Feature, Progress};
 use uicom_pd::{Pd, Shared, internal};
@@ -20,6 +20,7 @@ pd_tests::tests! {
     a_busy_thread_answers_every_call,
     a_sleeping_thread_answers_its_own_core,
     a_notification_runs_a_handler,
+    notifications_go_on_arriving_wherever_two_more_catch_the_first,
     an_owned_handler_outlives_its_handle,
     removing_a_handler_gives_back_it_and_its_memory,
     a_scoped_handler_stops_with_its_scope,
@@ -87,6 +88,25 @@ fn a_notification_runs_a_handler(pd: Pd) -> Outcome {
     assert!(received.notifications > CALLS / 32, "{received:?}");
     assert_eq!(received.user_interrupts, 0);
     Ok(())
+}
+
+/// The second thread pauses while the main one is behind, and must always be let go again.
+fn notifications_go_on_arriving_wherever_two_more_catch_the_first(pd: Pd) -> Outcome {
+    let mut peer = peer(pd, "far-notification", role::VOLLEYS)?;
+    // Unlike `on_signal`, it looks only once, and so leaves later signals to later interrupts.
+    let mut handler = Chore(pd, || {
+        pass(DAWDLE);
+        let open = peer.poll().and_then(|_| peer.check());
+        open.map_or(Progress::Done, |()| Progress::Idle)
+    });
+    // The peer's leaving comes as a Notification, but so would the end of a sleep.
+    let limit = pd.now() + Duration::from_secs(if pd.has_uintr() { 5 } else { 60 });
+    Ok(pd.with_handler(&mut handler, |handler| {
+        while !handler.is_done() {
+            assert!(pd.now() < limit, "the domain has gone deaf");
+            spin_loop();
+        }
+    })?)
 }
 
 fn an_owned_handler_outlives_its_handle(pd: Pd) -> Outcome {
