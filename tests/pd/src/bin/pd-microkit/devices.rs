@@ -109,9 +109,13 @@ fn ports_outside_the_range_are_an_error(pd: Pd) -> Outcome {
 
 fn an_interrupt_ends_a_wait(pd: Pd) -> Outcome {
     Rtc::ticking(pd, |rtc| {
-        for _ in 0..5 {
+        let tick = || {
             Rtc::IRQ.wait()?;
-            assert!(rtc.acknowledge()?);
+            rtc.acknowledge()
+        };
+        for _ in 0..5 {
+            // On QEMU, a tick during one `acknowledge` ends the next wait, with nothing left to find.
+            assert!(tick()? || tick()?);
         }
         Ok(())
     })
