@@ -4,7 +4,6 @@
 //! program is linked at an address of its own, and one set of symbols describes the whole system.
 
 use std::io::{self, Write};
-use std::net::{Ipv4Addr, TcpListener};
 use std::process::Stdio;
 use std::time::Duration;
 use std::{env, fs};
@@ -13,6 +12,7 @@ use anyhow::{Context, Result};
 use uicom_plan::System;
 
 use crate::image::file_name;
+use crate::machine::Reservation;
 use crate::setup::Cache;
 use crate::setup::packages::{self, Need};
 use crate::{Image, Machine, process};
@@ -47,7 +47,8 @@ pub(crate) fn debug(image: &Image, mut machine: Machine) -> Result<()> {
         &Cache::of_user()?,
         if named.is_some() { &[] } else { NEEDS },
     )?;
-    let address = TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?.local_addr()?;
+    let reservation = Reservation::new()?;
+    let address = reservation.address();
     machine
         .qemu_args
         .extend(["-S".into(), "-gdb".into(), format!("tcp:{address}")]);

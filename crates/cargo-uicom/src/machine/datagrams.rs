@@ -6,6 +6,7 @@
 
 use std::collections::HashSet;
 use std::io::{self, BufReader, Read, Write};
+use std::iter::zip;
 use std::net::{Ipv4Addr, SocketAddrV4, TcpListener, TcpStream, UdpSocket};
 use std::sync::Mutex;
 use std::sync::atomic::AtomicBool;
@@ -40,8 +41,8 @@ struct Port {
 }
 
 /// QEMU is to connect to the relay's address. There, each frame follows its length, in four bytes.
-pub(super) fn relay(forwards: &[&Forward]) -> io::Result<Relay> {
-    let ports = forwards.iter().map(|forward| Port::bind(forward));
+pub(super) fn relay(forwards: &[&Forward], sockets: Vec<UdpSocket>) -> io::Result<Relay> {
+    let ports = zip(forwards, sockets).map(|(forward, socket)| Port::new(socket, forward.guest));
     let ports = ports.collect::<io::Result<Vec<_>>>()?;
     let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?;
     Relay::start(listener, move |wire, ended| serve(wire, &ports, ended))
@@ -87,12 +88,11 @@ fn pass_outwards(frame: &[u8], ports: &[Port]) -> Option<()> {
 }
 
 impl Port {
-    fn bind(forward: &Forward) -> io::Result<Self> {
-        let socket = UdpSocket::bind((Ipv4Addr::LOCALHOST, forward.host))?;
+    fn new(socket: UdpSocket, guest: SocketAddrV4) -> io::Result<Self> {
         socket.set_read_timeout(Some(PATIENCE))?;
         Ok(Self {
             socket,
-            guest: forward.guest,
+            guest,
             mac: Mutex::new(EthernetAddress::BROADCAST),
             senders: Mutex::default(),
         })
@@ -163,7 +163,8 @@ mod tests {
 
     #[test]
     fn a_guest_reaches_only_a_port_that_has_sent_to_it() -> io::Result<()> {
-        let port = Port::bind(&Forward::to("10.0.2.15:7".parse().unwrap()))?;
+        let socket = UdpSocket::bind((Ipv4Addr::LOCALHOST, 0))?;
+        let port = Port::new(socket, "10.0.2.15:7".parse().unwrap())?;
         let listener = UdpSocket::bind((Ipv4Addr::LOCALHOST, 0))?;
         let number = listener.local_addr()?.port();
         let [unasked, asked] = [b"no", b"ok"].map(|text| reply(port.frame(number, text)));

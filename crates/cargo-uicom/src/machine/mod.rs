@@ -5,6 +5,7 @@ mod datagrams;
 mod network;
 mod qemu;
 mod relay;
+mod reservation;
 mod streams;
 
 use std::collections::BTreeMap;
@@ -18,9 +19,11 @@ use anyhow::{Result, ensure};
 use serde::Deserialize;
 use uicom_kernel::MAX_CORES;
 
+use network::HostPorts;
 pub use network::{Forward, Network};
 pub(crate) use qemu::QEMU;
 pub(crate) use relay::Relay;
+pub(crate) use reservation::Reservation;
 
 use crate::Image;
 
@@ -114,9 +117,9 @@ impl Machine {
     }
 
     /// The command that boots `image` from `directory`, and connects its console to `serial`.
-    /// The relays must outlive the emulator.
+    /// Each forward gets its port. The relays must outlive the emulator.
     pub(crate) fn command(
-        &self,
+        &mut self,
         image: &Image,
         directory: &Path,
         serial: SocketAddr,
@@ -124,12 +127,17 @@ impl Machine {
         let cores = self.cores.unwrap_or(image.cores().clamp(2, MAX_CORES));
         ensure!(cores > 0, "a machine needs a core");
         image.write_to(directory)?;
+        let HostPorts { tcp, udp } =
+            (self.network.as_mut()).map_or(Ok(HostPorts::default()), Network::bind_ports)?;
         let mut machine = self.clone();
-        let mut relays = (machine.network.as_mut()).map_or(Ok(Vec::new()), streams::relay)?;
+        let mut relays = (machine.network.as_mut())
+            .map_or(Ok(Vec::new()), |network| streams::relay(network, tcp))?;
         let mut command = match self.emulator {
+            // It binds the UDP ports itself and cannot share them, so they are given up on return.
             Emulator::Bochs => bochs::command(&machine, cores, image, directory, serial)?,
             Emulator::Qemu => {
-                let (command, relay) = qemu::command(&machine, cores, image, directory, serial)?;
+                let (command, relay) =
+                    qemu::command(&machine, cores, image, directory, serial, udp)?;
                 relays.extend(relay);
                 command
             }

@@ -57,24 +57,28 @@ impl fmt::Display for Forward {
     }
 }
 
+/// The host's end of each forward, in their order.
+#[derive(Default)]
+pub(super) struct HostPorts {
+    pub(super) tcp: Vec<TcpListener>,
+    pub(super) udp: Vec<UdpSocket>,
+}
+
 impl Network {
     /// Gives each forward a port, and fails if one that was named is taken.
-    pub(crate) fn choose_ports(&mut self) -> Result<()> {
-        // They are held until all are chosen, or two could be the same.
-        let (mut listeners, mut sockets) = (Vec::new(), Vec::new());
+    pub(super) fn bind_ports(&mut self) -> Result<HostPorts> {
+        let (mut tcp, mut udp) = (Vec::new(), Vec::new());
         for forward in &mut self.forwards {
             let wanted = SocketAddrV4::new(Ipv4Addr::LOCALHOST, forward.host);
             let bound = match forward.udp {
-                true => UdpSocket::bind(wanted).and_then(|new| sockets.push_mut(new).local_addr()),
-                false => {
-                    TcpListener::bind(wanted).and_then(|new| listeners.push_mut(new).local_addr())
-                }
+                true => UdpSocket::bind(wanted).and_then(|new| udp.push_mut(new).local_addr()),
+                false => TcpListener::bind(wanted).and_then(|new| tcp.push_mut(new).local_addr()),
             };
             forward.host = bound
                 .with_context(|| format!("cannot forward {wanted}"))?
                 .port();
         }
-        Ok(())
+        Ok(HostPorts { tcp, udp })
     }
 
     /// Takes note of a line of the guest's. If that makes it ready, gives what there is to say.

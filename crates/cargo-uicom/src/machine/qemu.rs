@@ -1,6 +1,6 @@
 //! QEMU's command line.
 
-use std::net::SocketAddr;
+use std::net::{SocketAddr, UdpSocket};
 use std::os::unix::fs::symlink;
 use std::path::{self, Path};
 use std::process::Command;
@@ -24,6 +24,7 @@ pub(super) fn command(
     image: &Image,
     directory: &Path,
     serial: SocketAddr,
+    sockets: Vec<UdpSocket>,
 ) -> Result<(Command, Option<Relay>)> {
     ensure!(
         image.config.profile == KernelProfile::Xapic,
@@ -79,17 +80,21 @@ pub(super) fn command(
         ]),
     };
     let network = machine.network.as_ref();
-    let relay = network.map_or(Ok(None), |network| add_network(&mut qemu, network))?;
+    let relay = network.map_or(Ok(None), |network| add_network(&mut qemu, network, sockets))?;
     qemu.args(&machine.qemu_args);
     Ok((qemu, relay))
 }
 
-fn add_network(qemu: &mut Command, network: &Network) -> Result<Option<Relay>> {
+fn add_network(
+    qemu: &mut Command,
+    network: &Network,
+    sockets: Vec<UdpSocket>,
+) -> Result<Option<Relay>> {
     let (udp, tcp): (Vec<_>, Vec<_>) = network.forwards.iter().partition(|forward| forward.udp);
     let forwards = String::from_iter(tcp.iter().map(|forward| format!(",hostfwd={forward}")));
     let mut wires = vec![format!("user,restrict=on,ipv6=off{forwards}")];
     let relay = (!udp.is_empty())
-        .then(|| datagrams::relay(&udp))
+        .then(|| datagrams::relay(&udp, sockets))
         .transpose()?;
     wires.extend(
         relay

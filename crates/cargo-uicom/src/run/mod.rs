@@ -70,9 +70,6 @@ impl Image {
             .tempdir_in(&self.directory)?;
         let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?;
         let mut machine = machine.clone();
-        if let Some(network) = &mut machine.network {
-            network.choose_ports()?;
-        }
         let (mut command, relays) = machine.command(self, files.path(), listener.local_addr()?)?;
         let log = Log::create(files.path().join("emulator.log"))?;
         log.capture(&mut command)?;
