@@ -1,11 +1,11 @@
 //! The command line that `cargo uicom` and this repository's `cargo xtask` share.
 
-use std::fmt;
 use std::process::ExitCode;
 
 use anyhow::Result;
 
-use crate::system::{self, Diagnostics};
+use crate::progress::Reported;
+use crate::system::Diagnostics;
 use crate::{commands, test};
 
 /// A subcommand with its arguments.
@@ -26,9 +26,9 @@ enum Subcommand {
     Build(commands::build::Build),
     Run(commands::run::Run),
     Test(test::Test),
-    Check(system::command::Check),
-    Graph(system::command::Graph),
-    Export(system::command::Export),
+    Check(commands::describe::Check),
+    Graph(commands::describe::Graph),
+    Export(commands::describe::Export),
     Iso(commands::iso::Iso),
     Doctor(commands::doctor::Doctor),
 }
@@ -50,18 +50,6 @@ impl Command {
         }
     }
 }
-
-/// A failure that has been explained already.
-#[derive(Debug)]
-pub(crate) struct Reported;
-
-impl fmt::Display for Reported {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("see above")
-    }
-}
-
-impl std::error::Error for Reported {}
 
 /// Prints the error, if there is one, and gives the status to exit with.
 pub fn exit_code(result: Result<()>) -> ExitCode {

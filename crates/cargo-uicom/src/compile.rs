@@ -9,8 +9,10 @@ use std::process::{Command, Stdio};
 use anyhow::{Context, Result, bail, ensure};
 use cargo_metadata::{Artifact, DependencyKind, Message, Package};
 
-use crate::Project;
+use crate::origin::dependency_on;
+use crate::package::{binaries, binary_name};
 use crate::process::cargo;
+use crate::project::Project;
 use crate::setup::cache::lock;
 use crate::system::Description;
 
@@ -174,14 +176,10 @@ impl Project {
             "[package]\nname = \"{ROOT_TASK}\"\nedition = \"2024\"\n\n[workspace]\n\n\
              [[bin]]\nname = \"{ROOT_TASK}\"\npath = \"main.rs\"\n\n\
              [dependencies]\n{ROOT_LIBRARY} = {}\n\n[patch.crates-io]\n",
-            crate::origin::dependency_on(library)
+            dependency_on(library)
         );
         for package in self.patched_below(library).into_values() {
-            manifest += &format!(
-                "{} = {}\n",
-                package.name,
-                crate::origin::dependency_on(package)
-            );
+            manifest += &format!("{} = {}\n", package.name, dependency_on(package));
         }
         manifest
     }
@@ -226,20 +224,6 @@ impl Project {
 fn release_profile(settings: &[&str]) -> impl Iterator<Item = String> {
     let option = |setting| format!("--config=profile.release.{setting}");
     settings.iter().map(option)
-}
-
-/// The binary that a system file's program image stands for.
-pub(crate) fn binary_name(path: &str) -> &str {
-    path.strip_suffix(".elf").unwrap_or(path)
-}
-
-/// The names of a package's binaries.
-pub(crate) fn binaries(package: &Package) -> impl Iterator<Item = &str> {
-    package
-        .targets
-        .iter()
-        .filter(|target| target.is_bin())
-        .map(|target| target.name.as_str())
 }
 
 /// Runs a Cargo build, and gives the executables that it made. `what` names it in an error.

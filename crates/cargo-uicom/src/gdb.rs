@@ -9,36 +9,19 @@ use std::time::Duration;
 use std::{env, fs};
 
 use anyhow::{Context, Result};
-use uicom_plan::System;
 
-use crate::image::file_name;
-use crate::machine::Reservation;
+use crate::files::file_name;
+use crate::image::Image;
+use crate::launch::Reservation;
+use crate::machine::Machine;
+use crate::process;
 use crate::setup::Cache;
 use crate::setup::packages::{self, Need};
-use crate::{Image, Machine, process};
 
 pub(crate) const NEEDS: &[Need] = &[Need::new("gdb", "gdb")];
 
-/// The room that each program gets.
-const PROGRAM_ROOM: u64 = 16 << 20;
-/// Code that is not position-independent must lie below this.
-const PROGRAMS_END: u64 = 2 << 30;
 /// A guest that stands at a breakpoint has not timed out.
 const FOR_EVER: Duration = Duration::from_secs(u32::MAX as u64);
-
-/// Addresses at which programs can lie apart from each other, the root task and every map.
-pub(crate) fn bases(system: &System) -> impl Iterator<Item = u64> {
-    let is_free = |&base: &u64| {
-        let mut maps = system.pds.iter().flat_map(|pd| &pd.maps);
-        maps.all(|map| {
-            map.vaddr >= base + PROGRAM_ROOM || map.vaddr + system[map.region].size <= base
-        })
-    };
-    (1..PROGRAMS_END / PROGRAM_ROOM)
-        .rev()
-        .map(|index| index * PROGRAM_ROOM)
-        .filter(is_free)
-}
 
 /// Boots `image` stopped, and shows its output while the user works in the debugger.
 pub(crate) fn debug(image: &Image, mut machine: Machine) -> Result<()> {

@@ -1,24 +1,19 @@
 //! A kernel and a root task that carries a whole system: what a machine boots.
 
-use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 use std::{fmt, fs};
 
-use anyhow::{Context, Result, anyhow, ensure};
+use anyhow::{Context, Result, ensure};
+use uicom_kernel::{Config as KernelConfig, Profile as KernelProfile};
 use uicom_plan::image::{self as plan, Contents};
 use uicom_plan::needs::{MAX_IMAGE, Needs};
 use uicom_plan::report::ROOT;
 use uicom_plan::selection::{self, Selection};
-use uicom_plan::system::{FileId, FileKind, SerialPort, System};
+use uicom_plan::system::{FileKind, SerialPort, System};
 
-use crate::compile::{binaries, binary_name};
-use crate::system::Description;
-use crate::{Kernel, KernelConfig, KernelProfile, Project, Suite, elf, setup};
-
-/// The name of the kernel's file, wherever an image is written.
-pub(crate) const KERNEL_FILE: &str = "kernel.elf";
-/// The name of the boot module's file.
-pub(crate) const MODULE_FILE: &str = "system.elf";
+use crate::elf;
+use crate::files::{KERNEL_FILE, MODULE_FILE};
+use crate::setup::kernel::Kernel;
 
 /// A guest that is built and ready to boot.
 #[derive(Clone)]
@@ -26,12 +21,12 @@ pub struct Image {
     pub(crate) config: KernelConfig,
     /// Where its runs keep their files.
     pub(crate) directory: PathBuf,
-    kernel: Kernel,
-    root_task: Vec<u8>,
+    pub(crate) kernel: Kernel,
+    pub(crate) root_task: Vec<u8>,
     /// Empty when the root task is the user's own.
-    system: System,
+    pub(crate) system: System,
     /// One for each of `system.files`.
-    files: Vec<Vec<u8>>,
+    pub(crate) files: Vec<Vec<u8>>,
 }
 
 impl fmt::Debug for Image {
@@ -39,100 +34,6 @@ impl fmt::Debug for Image {
         f.debug_struct("Image")
             .field("directory", &self.directory)
             .finish_non_exhaustive()
-    }
-}
-
-impl Project {
-    /// Builds the kernel and the programs that `suite` names. Cargo's messages and the system
-    /// file's warnings go to the standard error.
-    pub fn build(&self, suite: &Suite) -> Result<Image> {
-        let (system, files, root_task) = match (&suite.system, &suite.root_task) {
-            (Some(file), _) => {
-                let description = Description::load(file)?;
-                eprint!("{}", description.warnings());
-                let files = self.files_of(&description, suite)?;
-                let system = description.link(|file| &files[file.index()])?;
-                (system, files, self.compile_root_task()?)
-            }
-            (None, Some(name)) => {
-                let package = self.package_of(name, suite.package.as_deref())?;
-                let package = package.with_context(|| format!("no binary is called {name:?}"))?;
-                let mut built = self.compile(package, &[name.as_str()].into(), &suite.features)?;
-                (
-                    System::default(),
-                    Vec::new(),
-                    built.remove(name).context("Cargo built nothing")?,
-                )
-            }
-            (None, None) => return Err(anyhow!("{} has no system and no root task", suite.name)),
-        };
-        Ok(Image {
-            config: suite.kernel.clone(),
-            directory: self
-                .output_directory()
-                .join("guests")
-                .join(file_name(&suite.name)),
-            kernel: setup::build_kernel(&suite.kernel)?,
-            root_task,
-            system,
-            files,
-        })
-    }
-
-    /// The contents of each file of a system. `NAME.elf` is the workspace's binary `NAME`, and
-    /// failing that a file beside the description.
-    fn files_of(&self, description: &Description, suite: &Suite) -> Result<Vec<Vec<u8>>> {
-        let mut files = vec![Vec::new(); description.system().files.len()];
-        let mut to_compile = BTreeMap::<_, Vec<(FileId, &str)>>::new();
-        for (id, file) in description.system().files() {
-            let name = binary_name(&file.path);
-            let path = description.data_path(id);
-            let package = match file.kind {
-                FileKind::Program => self.package_of(name, suite.package.as_deref())?,
-                FileKind::Data => None,
-            };
-            match package {
-                Some(package) => to_compile.entry(&package.id).or_default().push((id, name)),
-                None if file.kind == FileKind::Program && !path.is_file() => {
-                    let packages = self.metadata.workspace_packages().into_iter();
-                    let known: Vec<_> = packages
-                        .flat_map(binaries)
-                        .map(|name| format!("{name}.elf"))
-                        .collect();
-                    let message = format!(
-                        "no binary of this workspace is called {name:?}, and there is no such file"
-                    );
-                    return Err(description
-                        .image_error(id, message, known.iter().map(String::as_str))
-                        .into());
-                }
-                None => {
-                    files[id.index()] = fs::read(&path)
-                        .with_context(|| format!("cannot read {}", path.display()))?;
-                }
-            }
-        }
-        let mut bases = crate::gdb::bases(description.system());
-        for (package, programs) in to_compile {
-            let package = &self.metadata[package];
-            let is_own = suite.package.as_deref() == Some(package.name.as_str());
-            let features = if is_own { &suite.features[..] } else { &[] };
-            if suite.for_debugger {
-                for (id, name) in programs {
-                    let base = bases
-                        .next()
-                        .context("the maps leave no room to link the programs apart")?;
-                    files[id.index()] = self.compile_for_debugger(package, name, features, base)?;
-                }
-                continue;
-            }
-            let names: BTreeSet<_> = programs.iter().map(|&(_, name)| name).collect();
-            let built = self.compile(package, &names, features)?;
-            for (id, name) in programs {
-                files[id.index()].clone_from(built.get(name).context("Cargo built nothing")?);
-            }
-        }
-        Ok(files)
     }
 }
 
@@ -253,10 +154,4 @@ impl Image {
         };
         Ok(image.append_to(&root_task)?)
     }
-}
-
-/// `name`, with a dash for whatever might trouble a file system or a configuration file.
-pub(crate) fn file_name(name: &str) -> String {
-    let plain = |c: char| c.is_ascii_alphanumeric() || c == '_';
-    name.replace("::", "-").replace(|c| !plain(c), "-")
 }

@@ -6,29 +6,12 @@ use std::path::{self, Path};
 
 use anyhow::{Context, Result, ensure};
 
-use crate::Image;
-use crate::image::{KERNEL_FILE, MODULE_FILE};
+use crate::files::{KERNEL_FILE, MODULE_FILE};
+use crate::image::Image;
 use crate::process::{self, command};
 use crate::setup::cache::{Cache, Workshop, entry_name};
-use crate::setup::packages::{self, Need};
-
-const BIOS_MODULES: &str = "/usr/lib/grub/i386-pc";
-
-/// What [`write_for_bios`] needs.
-pub(crate) const BIOS_NEEDS: &[Need] = &[
-    Need::new("grub-mkimage", "grub-common"),
-    Need::new(BIOS_MODULES, "grub-pc-bin"),
-    Need::new("xorriso", "xorriso"),
-];
-
-/// What [`Image::write_iso`] needs.
-pub(crate) const HYBRID_NEEDS: &[Need] = &[
-    Need::new("grub-mkrescue", "grub-common"),
-    Need::new(BIOS_MODULES, "grub-pc-bin"),
-    Need::new("/usr/lib/grub/x86_64-efi/moddep.lst", "grub-efi-amd64-bin"),
-    Need::new("mformat", "mtools"),
-    Need::new("xorriso", "xorriso"),
-];
+use crate::setup::grub::{BIOS_MODULES, HYBRID_NEEDS};
+use crate::setup::packages;
 
 impl Image {
     /// Writes a file that boots by BIOS or UEFI, from a CD or a USB stick.

@@ -18,17 +18,21 @@
 //! Errors are [`anyhow`]'s, written for a person to read; their words may change. What these pages
 //! do not show is not API, and neither are the implementations of `clap`'s and `serde`'s traits.
 
+mod build;
 #[doc(hidden)]
 pub mod cli;
 mod commands;
 mod compile;
 mod elf;
+mod files;
 mod gdb;
 mod image;
 mod iso;
+mod launch;
 mod loadable;
 mod machine;
 mod origin;
+mod package;
 mod process;
 mod progress;
 mod project;

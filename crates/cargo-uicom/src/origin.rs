@@ -7,7 +7,7 @@ use std::{env, fs};
 use cargo_metadata::Package;
 use percent_encoding::percent_decode_str;
 
-use crate::project::directory_of;
+use crate::package::directory_of;
 
 const TOOL: &str = env!("CARGO_PKG_NAME");
 const VERSION: &str = env!("CARGO_PKG_VERSION");

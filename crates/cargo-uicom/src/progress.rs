@@ -1,6 +1,6 @@
-//! Telling the user what takes time.
+//! Telling the user what the tool is doing.
 
-use std::fmt::Display;
+use std::fmt::{self, Display};
 use std::io::{self, IsTerminal, Write};
 use std::sync::mpsc::{self, RecvTimeoutError};
 use std::thread;
@@ -33,3 +33,15 @@ pub(crate) fn step<T>(verb: &str, what: &str, work: impl FnOnce() -> T) -> T {
         work()
     })
 }
+
+/// A failure that has been explained already.
+#[derive(Debug)]
+pub(crate) struct Reported;
+
+impl Display for Reported {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("see above")
+    }
+}
+
+impl std::error::Error for Reported {}

@@ -9,9 +9,10 @@ use cargo_metadata::{Metadata, MetadataCommand, Package};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-use crate::Suite;
+use crate::origin::Origin;
+use crate::package::directory_of;
 use crate::process::cargo;
-use crate::suite::{PackageSettings, WorkspaceSettings};
+use crate::suite::{PackageSettings, Suite, WorkspaceSettings};
 
 /// The libraries that must have the tool's version, since they share private formats with it.
 const VERSIONED_TOGETHER: [&str; 3] = ["uicom-plan", "uicom-pd", "uicom"];
@@ -200,16 +201,11 @@ impl Project {
                 "this is cargo-uicom {ours}, but the project uses {name} {theirs}\n\
                  Install the tool that matches, with\n\n    {}\n\n\
                  or make the project depend on version {ours} of the uicom crates.",
-                crate::origin::Origin::of(package).install_command(&theirs.to_string())
+                Origin::of(package).install_command(&theirs.to_string())
             );
         }
         Ok(())
     }
-}
-
-pub(crate) fn directory_of(package: &Package) -> &Path {
-    let manifest = package.manifest_path.as_std_path();
-    manifest.parent().expect("a manifest is in a directory")
 }
 
 fn settings<T: DeserializeOwned + Default>(metadata: &Value) -> Result<T> {

@@ -5,9 +5,11 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use serde::{Deserialize, Deserializer};
+use uicom_kernel::{Config as KernelConfig, Profile as KernelProfile};
 
+use crate::machine::{Emulator, Machine, Network};
+use crate::run::Ending;
 use crate::setup::packages::Need;
-use crate::{Emulator, Ending, KernelConfig, KernelProfile, Machine, Network};
 
 /// A package's `[package.metadata.uicom]`.
 #[derive(Debug, Deserialize)]

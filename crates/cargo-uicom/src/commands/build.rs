@@ -2,8 +2,8 @@
 
 use anyhow::Result;
 
-use super::Guest;
-use crate::image::{KERNEL_FILE, MODULE_FILE};
+use super::guest::Guest;
+use crate::files::{KERNEL_FILE, MODULE_FILE};
 use crate::progress;
 
 /// Build a system into a multiboot kernel and its module, without booting it

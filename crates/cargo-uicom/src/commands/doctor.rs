@@ -4,7 +4,7 @@ use anyhow::{Result, ensure};
 
 use crate::setup::packages::{self, Need};
 use crate::setup::{self, Cache};
-use crate::{Emulator, KernelConfig, Project, compile, gdb, iso, process};
+use crate::{Emulator, KernelConfig, Project, compile, gdb, process};
 
 /// Say what is missing and how to get it; install nothing
 #[derive(clap::Args)]
@@ -52,7 +52,7 @@ impl Doctor {
         if !test_needs.is_empty() {
             packages("test", &test_needs);
         }
-        packages("iso", iso::HYBRID_NEEDS);
+        packages("iso", setup::grub::HYBRID_NEEDS);
         packages("--gdb", gdb::NEEDS);
 
         match cache.get(&setup::kernel::entry(&KernelConfig::default())) {

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 
-use super::Guest;
+use super::guest::Guest;
 use crate::progress;
 
 /// Write one image that boots by BIOS or UEFI, from a CD or a USB stick

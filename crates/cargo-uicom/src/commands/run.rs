@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use anyhow::{Result, ensure};
 
-use super::Guest;
+use super::guest::Guest;
 use crate::{Emulator, Forward, gdb, progress, setup};
 
 /// Build a system, boot it and show its output; succeed only if it does

@@ -6,36 +6,20 @@ use std::ops::RangeInclusive;
 use anyhow::{Result, ensure};
 use uicom_kernel::MAX_CORES;
 
-use super::{Emulator, Machine, Network};
+use super::emulator::Emulator;
+use super::network::Network;
 
 /// The kernel leaves any more cores halted.
-const CORES: RangeInclusive<usize> = 1..=MAX_CORES;
+pub(super) const CORES: RangeInclusive<usize> = 1..=MAX_CORES;
 /// In MiB. The kernel maps less than 512 GiB of physical addresses.
-const MEMORY: RangeInclusive<u32> = 32..=256 << 10;
+pub(super) const MEMORY: RangeInclusive<u32> = 32..=256 << 10;
 /// The time that Bochs takes to start grows with the square of this.
-const BOCHS_MEMORY: RangeInclusive<u32> = 32..=16 << 10;
-const QUANTUM: RangeInclusive<u8> = 1..=32;
+pub(super) const BOCHS_MEMORY: RangeInclusive<u32> = 32..=16 << 10;
+pub(super) const QUANTUM: RangeInclusive<u8> = 1..=32;
 /// Bochs ignores any more.
 const MAX_BOCHS_FORWARDS: usize = 5;
 
-impl Machine {
-    /// Refuses what the emulator or the kernel would ignore, or fail on without saying why.
-    pub(crate) fn check(&self) -> Result<()> {
-        if let Some(cores) = self.cores {
-            within("cores", cores, CORES, "")?;
-        }
-        match self.emulator {
-            _ if self.memory == Self::ENOUGH_MEMORY => {}
-            Emulator::Bochs => within("memory", self.memory, BOCHS_MEMORY, " MiB on Bochs")?,
-            Emulator::Qemu => within("memory", self.memory, MEMORY, " MiB")?,
-        }
-        within("quantum", self.quantum, QUANTUM, "")?;
-        ensure!(!self.timeout.is_zero(), "timeout must be more than 0");
-        (self.network.as_ref()).map_or(Ok(()), |network| check_network(network, self.emulator))
-    }
-}
-
-fn within<T>(key: &str, value: T, range: RangeInclusive<T>, unit: &str) -> Result<()>
+pub(super) fn within<T>(key: &str, value: T, range: RangeInclusive<T>, unit: &str) -> Result<()>
 where
     T: PartialOrd + Display,
 {
@@ -47,7 +31,7 @@ where
     Ok(())
 }
 
-fn check_network(network: &Network, emulator: Emulator) -> Result<()> {
+pub(super) fn check_network(network: &Network, emulator: Emulator) -> Result<()> {
     ensure!(
         emulator != Emulator::Bochs || network.forwards.len() <= MAX_BOCHS_FORWARDS,
         "Bochs forwards at most {MAX_BOCHS_FORWARDS} ports"
@@ -68,7 +52,7 @@ mod tests {
     use std::time::Duration;
 
     use super::*;
-    use crate::Forward;
+    use crate::{Forward, Machine};
 
     fn verdict(emulator: Emulator, change: impl FnOnce(&mut Machine)) -> String {
         let mut machine = Machine::new(emulator);

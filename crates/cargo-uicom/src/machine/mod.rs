@@ -1,59 +1,19 @@
-//! The emulated machines that boot an image.
+//! The settings of the machine that boots an image.
 
-mod bochs;
-mod datagrams;
+mod emulator;
 mod limits;
 mod network;
-mod qemu;
-mod relay;
-mod reservation;
-mod streams;
 
 use std::collections::BTreeMap;
-use std::fmt;
-use std::net::SocketAddr;
-use std::path::{Path, PathBuf};
-use std::process::Command;
+use std::path::PathBuf;
 use std::time::Duration;
 
-use anyhow::{Context, Result};
-use serde::Deserialize;
-use uicom_kernel::MAX_CORES;
-use uicom_plan::needs::Needs;
-use uicom_plan::protocol::MAX_STACK_BYTES;
+use anyhow::{Result, ensure};
 
-use network::HostPorts;
+pub use emulator::Emulator;
+use limits::{BOCHS_MEMORY, CORES, MEMORY, QUANTUM, check_network, within};
+pub(crate) use network::HostPorts;
 pub use network::{Forward, Network};
-pub(crate) use qemu::QEMU;
-pub(crate) use relay::Relay;
-pub(crate) use reservation::Reservation;
-
-use crate::Image;
-
-/// A program that emulates a PC: what `--machine` and a suite's `machines` name.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Deserialize, clap::ValueEnum)]
-#[serde(rename_all = "kebab-case")]
-#[non_exhaustive]
-pub enum Emulator {
-    /// Has user interrupts, and counts instruction steps
-    Bochs,
-    /// Is faster, but has no user interrupts
-    Qemu,
-}
-
-impl Emulator {
-    /// Every emulator.
-    pub const ALL: &[Self] = &[Self::Bochs, Self::Qemu];
-}
-
-impl fmt::Display for Emulator {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(match self {
-            Self::Bochs => "bochs",
-            Self::Qemu => "qemu",
-        })
-    }
-}
 
 /// How to boot an image. Start from [`Machine::new`] or [`Suite::machine`](crate::Suite::machine).
 #[derive(Clone, Debug)]
@@ -122,57 +82,18 @@ impl Machine {
         }
     }
 
-    /// The command that boots `image` from `directory`, and connects its console to `serial`.
-    /// Each forward gets its port. The relays must outlive the emulator.
-    pub(crate) fn command(
-        &mut self,
-        image: &Image,
-        directory: &Path,
-        serial: SocketAddr,
-    ) -> Result<(Command, Vec<Relay>)> {
-        self.check()?;
-        if self.memory == Self::ENOUGH_MEMORY {
-            self.memory = enough_memory(&image.needs()?);
-            let checked = self.check();
-            checked.context("the system needs more memory than the emulator can have")?;
+    /// Refuses what the emulator or the kernel would ignore, or fail on without saying why.
+    pub(crate) fn check(&self) -> Result<()> {
+        if let Some(cores) = self.cores {
+            within("cores", cores, CORES, "")?;
         }
-        let cores = self.cores.unwrap_or(image.cores().clamp(2, MAX_CORES));
-        image.write_to(directory)?;
-        let HostPorts { tcp, udp } =
-            (self.network.as_mut()).map_or(Ok(HostPorts::default()), Network::bind_ports)?;
-        let mut machine = self.clone();
-        let mut relays = (machine.network.as_mut())
-            .map_or(Ok(Vec::new()), |network| streams::relay(network, tcp))?;
-        let mut command = match self.emulator {
-            // It binds the UDP ports itself and cannot share them, so they are given up on return.
-            Emulator::Bochs => bochs::command(&machine, cores, image, directory, serial)?,
-            Emulator::Qemu => {
-                let (command, relay) =
-                    qemu::command(&machine, cores, image, directory, serial, udp)?;
-                relays.extend(relay);
-                command
-            }
-        };
-        // Files are named relative to it, since neither emulator can quote every path.
-        command.current_dir(directory).envs(&self.env);
-        Ok((command, relays))
-    }
-
-    /// Whether an emulator that has exited, having written `log`, did so because the guest reset.
-    pub(crate) fn was_reset(&self, exited_well: bool, log: &str) -> bool {
         match self.emulator {
-            Emulator::Bochs => bochs::RESETS.iter().any(|text| log.contains(text)),
-            Emulator::Qemu => exited_well && !log.contains(qemu::SIGNALLED),
+            _ if self.memory == Self::ENOUGH_MEMORY => {}
+            Emulator::Bochs => within("memory", self.memory, BOCHS_MEMORY, " MiB on Bochs")?,
+            Emulator::Qemu => within("memory", self.memory, MEMORY, " MiB")?,
         }
+        within("quantum", self.quantum, QUANTUM, "")?;
+        ensure!(!self.timeout.is_zero(), "timeout must be more than 0");
+        (self.network.as_ref()).map_or(Ok(()), |network| check_network(network, self.emulator))
     }
-}
-
-/// In MiB: room for every connection that the system allows, unless that would burden the host, and
-/// for one domain's task stacks.
-fn enough_memory(needs: &Needs) -> u32 {
-    const USUAL: u64 = 256 << 20;
-    const BURDEN: u64 = 2 << 30;
-    let needed = needs.most_ram().min(BURDEN).max(needs.least_ram());
-    let bytes = needed.saturating_add(MAX_STACK_BYTES).max(USUAL);
-    bytes.div_ceil(1 << 20).try_into().unwrap_or(u32::MAX)
 }

@@ -6,7 +6,7 @@ use std::net::{Ipv4Addr, SocketAddrV4, TcpListener, UdpSocket};
 use anyhow::{Context, Result};
 use serde::Deserialize;
 
-use crate::Emulator;
+use super::emulator::Emulator;
 
 /// The network 10.0.2.0/24, in which the host is 10.0.2.2. A guest reaches nothing by itself.
 #[derive(Clone, Debug, Default, Deserialize)]
@@ -59,14 +59,14 @@ impl fmt::Display for Forward {
 
 /// The host's end of each forward, in their order.
 #[derive(Default)]
-pub(super) struct HostPorts {
-    pub(super) tcp: Vec<TcpListener>,
-    pub(super) udp: Vec<UdpSocket>,
+pub(crate) struct HostPorts {
+    pub(crate) tcp: Vec<TcpListener>,
+    pub(crate) udp: Vec<UdpSocket>,
 }
 
 impl Network {
     /// Gives each forward a port, and fails if one that was named is taken.
-    pub(super) fn bind_ports(&mut self) -> Result<HostPorts> {
+    pub(crate) fn bind_ports(&mut self) -> Result<HostPorts> {
         let (mut tcp, mut udp) = (Vec::new(), Vec::new());
         for forward in &mut self.forwards {
             let wanted = SocketAddrV4::new(Ipv4Addr::LOCALHOST, forward.host);

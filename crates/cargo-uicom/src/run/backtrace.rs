@@ -3,7 +3,8 @@
 use std::env;
 use std::path::Path;
 
-use crate::{Image, Place, Symbols};
+use crate::image::Image;
+use crate::symbols::{Place, Symbols};
 
 /// How the functions start that lie above every panic and below every `main`, and so say nothing.
 const PLUMBING: &[&str] = &[

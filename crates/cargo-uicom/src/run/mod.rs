@@ -19,9 +19,11 @@ use outcome::footprint;
 pub use outcome::{Ending, GuestTest, Metric, Outcome};
 use waits::Waits;
 
-use crate::machine::Relay;
+use crate::image::Image;
+use crate::launch::Relay;
+use crate::machine::Machine;
 use crate::process::Log;
-use crate::{Image, Machine, setup};
+use crate::setup;
 
 /// How long the root task gets to say who waits for whom.
 const ANSWER_TIME: Duration = Duration::from_secs(10);

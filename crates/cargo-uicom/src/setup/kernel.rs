@@ -8,11 +8,9 @@ use cargo_metadata::MetadataCommand;
 use uicom_kernel::{Config, PYTHON_REQUIREMENTS, Paths, SOURCE_PACKAGE, SOURCE_VERSION};
 
 use super::cache::{Cache, entry_name};
-use super::packages::Need;
+use super::packages::{Need, VENV};
 use crate::process::{self, cargo, command};
 
-/// Names the need for Python's `venv`, which is neither a program nor a file at a known place.
-pub(crate) const VENV: &str = "python3 -m venv";
 /// The sha256 of [`SOURCE_PACKAGE`] as published.
 const SOURCE_SHA256: &str = "b42578af4c4eb8468e57beaabecc86541ac3a94eca1e92a611457b71f6034822";
 

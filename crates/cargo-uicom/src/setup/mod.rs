@@ -2,24 +2,30 @@
 
 pub(crate) mod bochs;
 pub(crate) mod cache;
+pub(crate) mod grub;
 mod inventory;
 pub(crate) mod kernel;
 pub(crate) mod packages;
 
 use anyhow::Result;
+use uicom_kernel::Config as KernelConfig;
 
 pub(crate) use cache::Cache;
+use kernel::Kernel;
 use packages::Need;
 
-use crate::{Emulator, Kernel, KernelConfig, iso};
+use crate::machine::Emulator;
+
+/// QEMU for PCs.
+pub(crate) const QEMU: Need = Need::new("qemu-system-x86_64", "qemu-system-x86");
 
 /// What building an image and booting it on `emulators` needs from the system.
 pub(crate) fn needs(cache: &Cache, emulators: &[Emulator]) -> Vec<Need> {
     let mut needs = kernel::needs(cache);
     for emulator in emulators {
         match emulator {
-            Emulator::Bochs => needs.extend(bochs::needs(cache).iter().chain(iso::BIOS_NEEDS)),
-            Emulator::Qemu => needs.push(Need::new(crate::machine::QEMU, "qemu-system-x86")),
+            Emulator::Bochs => needs.extend(bochs::needs(cache).iter().chain(grub::BIOS_NEEDS)),
+            Emulator::Qemu => needs.push(QEMU),
         }
     }
     needs

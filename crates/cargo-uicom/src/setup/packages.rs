@@ -5,9 +5,12 @@ use std::path::Path;
 
 use anyhow::{Context, Result, bail, ensure};
 
-use super::Cache;
+use super::cache::Cache;
 use crate::process::{self, command};
 use crate::progress;
+
+/// Names the need for Python's `venv`, which is neither a program nor a file at a known place.
+pub(crate) const VENV: &str = "python3 -m venv";
 
 /// Something that a Debian package provides.
 #[derive(Clone, Copy, Debug)]
@@ -25,7 +28,7 @@ impl Need {
     pub(crate) fn is_met(self) -> bool {
         match self.what {
             // Debian splits the module that makes environments from the interpreter.
-            super::kernel::VENV => {
+            VENV => {
                 let mut python = command("python3");
                 process::output(python.args(["-c", "import ensurepip"])).is_ok()
             }

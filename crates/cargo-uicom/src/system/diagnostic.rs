@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use annotate_snippets::{AnnotationKind, Level, Renderer, Snippet};
 
-use super::Source;
+use super::source::Source;
 
 /// The most errors, and the most warnings, that are shown for one file.
 pub(super) const MAX_SHOWN: usize = 20;

@@ -8,7 +8,7 @@ use std::fmt::Write;
 use quick_xml::escape::escape;
 use uicom_plan::system::{Client, Doorbell, PageSize, PdId, Service, System};
 
-use super::Description;
+use super::description::Description;
 use super::diagnostic::{Checked, Diagnostic, Diagnostics, Span, quoted};
 use super::element::Element;
 use super::read::{ADDED_PD_ATTRIBUTES, shared_size};
@@ -20,7 +20,7 @@ const MAX_ID: u8 = 61;
 const PAGE: u64 = PageSize::Small.bytes();
 
 /// The new text, and warnings about what it cannot say.
-pub(super) fn microkit(description: &Description) -> Result<(String, Diagnostics), Diagnostics> {
+pub(crate) fn microkit(description: &Description) -> Result<(String, Diagnostics), Diagnostics> {
     let Description { source, system, .. } = description;
     let failed = |error| Diagnostics::new(source, &[error]);
     let document = source.parse().map_err(failed)?;

@@ -57,7 +57,7 @@ impl Column {
     }
 }
 
-pub(super) fn svg(system: &System) -> String {
+pub(crate) fn svg(system: &System) -> String {
     let mut svg = String::new();
     draw(&mut svg, system).expect("a String grows");
     svg

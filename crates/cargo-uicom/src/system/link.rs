@@ -7,8 +7,9 @@ use std::ops::Range;
 use object::{Object, ObjectSegment, ObjectSymbol};
 use uicom_plan::system::{FileId, PdId, System, USER_TOP};
 
+use super::description::Description;
 use super::diagnostic::{Checked, Diagnostic, Diagnostics, Span, quoted};
-use super::{Description, read};
+use super::read;
 use crate::loadable::{self, Elf, Refusal};
 
 impl Description {

@@ -13,10 +13,10 @@ use cargo_metadata::{Package, Target};
 use super::guest::LONG_FACTOR;
 use super::report::Report;
 use super::tally::Tally;
-use crate::Project;
 use crate::compile::executables;
+use crate::package::directory_of;
 use crate::process::{self, cargo};
-use crate::project::directory_of;
+use crate::project::Project;
 use crate::setup::Cache;
 use crate::setup::packages::{self, Need};
 

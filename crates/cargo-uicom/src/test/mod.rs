@@ -15,7 +15,7 @@ use anyhow::Result;
 use guest::Job;
 use tally::Tally;
 
-use crate::cli::Reported;
+use crate::progress::Reported;
 use crate::{Emulator, Project, Suite, setup};
 
 /// Run the host tests, and the guest suites on both emulators

@@ -2,7 +2,7 @@
 
 use uicom_plan::system::{Channel, ChannelEnd};
 
-use super::{IdKind, Reader};
+use super::reader::{IdKind, Reader};
 use crate::system::diagnostic::{Checked, Diagnostic, quoted};
 use crate::system::element::Element;
 

@@ -2,20 +2,12 @@
 
 use uicom_plan::system::{IoPorts, Irq, IrqSource, MAX_IRQ_VECTOR, PdId, Value};
 
-use super::{IdKind, Reader};
+use super::reader::{Claim, IdKind, Reader};
 use crate::system::diagnostic::{Checked, Diagnostic, quoted};
 use crate::system::element::{Attribute, Element};
 
 /// No I/O APIC has more. The root task refuses a pin that the machine's own lacks.
 const LAST_PIN: u8 = 119;
-
-/// What only one interrupt may have.
-#[derive(PartialEq, Eq, PartialOrd, Ord)]
-pub(super) enum Claim {
-    Vector(u8),
-    Pin { ioapic: u8, pin: u8 },
-    Message { function: [u8; 3], handle: u32 },
-}
 
 impl<'a> Reader<'a> {
     pub(super) fn irq(&mut self, pd: PdId, element: Element<'a>) -> Checked<()> {

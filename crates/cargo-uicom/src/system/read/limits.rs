@@ -6,7 +6,7 @@ use std::ops::Range;
 use uicom_plan::needs::{MAX_IMAGE, MAX_RAM, Needs};
 use uicom_plan::system::{MAX_IRQ_VECTOR, Placement};
 
-use super::Reader;
+use super::reader::Reader;
 use crate::system::diagnostic::{Checked, quoted};
 use crate::system::element::Element;
 

@@ -8,8 +8,8 @@ use uicom_plan::system::{
     ProtectionDomain, RUNTIME_WINDOW, Supervision, System, USER_TOP,
 };
 
-use super::{IdKind, Reader, next_index, refuse_unsupported, runtime_name};
-use crate::system::PdPlaces;
+use super::reader::{IdKind, Reader, next_index, refuse_unsupported, runtime_name};
+use crate::system::description::PdPlaces;
 use crate::system::diagnostic::{Checked, Diagnostic, quoted};
 use crate::system::element::{Attribute, Element};
 

@@ -3,7 +3,7 @@
 use uicom::platform::PoolParts;
 use uicom_plan::system::{Pool, PoolMember};
 
-use super::{Reader, runtime_name};
+use super::reader::{Reader, runtime_name};
 use crate::system::claims::Unique;
 use crate::system::diagnostic::{Checked, quoted};
 use crate::system::element::Element;

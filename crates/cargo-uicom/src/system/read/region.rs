@@ -6,21 +6,12 @@ use uicom_plan::system::{
     FileKind, Map, PageSize, PdId, Placement, Region, RegionId, USER_TOP, Value,
 };
 
-use super::{Reader, next_index};
+use super::reader::{Reader, RegionNotes, next_index};
 use crate::system::diagnostic::{Checked, Diagnostic, quoted};
 use crate::system::element::{Attribute, Element};
 
 /// x86-64 has at most 52 bits of physical address.
 const PHYSICAL_TOP: u64 = 1 << 52;
-
-/// What the reader remembers of a region.
-pub(super) struct Notes<'a> {
-    element: Element<'a>,
-    pub(super) prefill_size: u64,
-    /// Whether every map so far is aligned for large pages.
-    large_maps: bool,
-    mapped: bool,
-}
 
 impl<'a> Reader<'a> {
     pub(super) fn region(&mut self, element: Element<'a>) -> Checked<()> {
@@ -80,7 +71,7 @@ impl<'a> Reader<'a> {
             placement,
             prefill,
         });
-        self.regions.push(Notes {
+        self.regions.push(RegionNotes {
             element,
             prefill_size,
             large_maps: true,

@@ -3,7 +3,7 @@
 use uicom::Geometry;
 use uicom_plan::system::{Budget, Client, Doorbell, MAX_CONNECTIONS, PdId, Service, ServiceId};
 
-use super::{Reader, next_index, runtime_name};
+use super::reader::{Reader, next_index, runtime_name};
 use crate::system::claims::Unique;
 use crate::system::diagnostic::{Checked, Diagnostic, quoted};
 use crate::system::element::{Attribute, Element};

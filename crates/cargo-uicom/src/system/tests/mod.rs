@@ -10,7 +10,8 @@ mod robustness;
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use super::{Description, Diagnostics, Source, read};
+use super::source::Source;
+use super::{Description, Diagnostics, read};
 
 /// Tests run in the package's folder, so messages have the same paths everywhere.
 fn fixtures(folder: &str) -> Vec<PathBuf> {

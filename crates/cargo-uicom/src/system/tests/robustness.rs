@@ -2,7 +2,7 @@
 
 use uicom_plan::system::MAX_PDS;
 
-use super::super::source::{MAX_ATTRIBUTES, MAX_BYTES, MAX_ELEMENTS};
+use super::super::xml::{MAX_ATTRIBUTES, MAX_BYTES, MAX_ELEMENTS};
 use super::super::{export, graph};
 use super::*;
 

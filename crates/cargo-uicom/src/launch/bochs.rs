@@ -9,9 +9,11 @@ use std::process::Command;
 
 use anyhow::{Context, Result, bail, ensure};
 
+use crate::image::Image;
+use crate::machine::{Machine, Medium};
 use crate::setup::Cache;
 use crate::setup::bochs::{self, BIOS, VGA_BIOS};
-use crate::{Image, Machine, Medium, iso, process};
+use crate::{iso, process};
 
 /// What it logs after a triple fault, and after any other reset.
 pub(super) const RESETS: [&str; 2] = [

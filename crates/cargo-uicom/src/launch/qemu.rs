@@ -7,13 +7,15 @@ use std::process::Command;
 
 use anyhow::{Result, ensure};
 
-use super::{Relay, datagrams};
-use crate::image::{KERNEL_FILE, MODULE_FILE};
-use crate::setup::Cache;
+use super::datagrams;
+use super::relay::Relay;
+use crate::files::{KERNEL_FILE, MODULE_FILE};
+use crate::image::Image;
+use crate::machine::{Machine, Medium, Network};
+use crate::process;
 use crate::setup::packages::{self, Need};
-use crate::{Image, Machine, Medium, Network, process};
+use crate::setup::{Cache, QEMU};
 
-pub(crate) const QEMU: &str = "qemu-system-x86_64";
 const OVMF: Need = Need::new("/usr/share/ovmf/OVMF.fd", "ovmf");
 /// What it says when it exits, with status 0, because of a signal.
 pub(super) const SIGNALLED: &str = "terminating on signal";
@@ -26,7 +28,7 @@ pub(super) fn command(
     serial: SocketAddr,
     sockets: Vec<UdpSocket>,
 ) -> Result<(Command, Option<Relay>)> {
-    let mut qemu = process::tied(QEMU, libc::SIGKILL);
+    let mut qemu = process::tied(QEMU.what, libc::SIGKILL);
     // With a thread for each core, a guest waits whenever a busy host sets one of them aside.
     // QEMU takes the first accelerator that it is given, so ours must not precede the user's.
     if !machine

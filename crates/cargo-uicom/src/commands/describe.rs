@@ -8,8 +8,8 @@ use anyhow::{Context, Result, ensure};
 use uicom_plan::System;
 use uicom_plan::needs::Needs;
 
-use super::{Description, export, graph};
-use crate::Project;
+use crate::project::Project;
+use crate::system::{Description, export, graph};
 
 /// Validate a system file and print the memory that it needs, without building its programs
 #[derive(clap::Args)]
@@ -30,7 +30,7 @@ impl Check {
         for file in &self.files {
             let description = load(file)?;
             ensure!(
-                !self.deny_warnings || description.warnings.is_empty(),
+                !self.deny_warnings || !description.has_warnings(),
                 "{} has warnings",
                 file.display()
             );

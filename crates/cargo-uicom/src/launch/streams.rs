@@ -11,8 +11,9 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::thread;
 use std::time::Duration;
 
-use super::{Relay, Reservation};
-use crate::Network;
+use super::relay::Relay;
+use super::reservation::Reservation;
+use crate::machine::Network;
 
 /// A full backlog ignores an attempt, which the host would repeat only after a second.
 const RETRY: Duration = Duration::from_millis(5);

@@ -20,8 +20,8 @@ use smoltcp::wire::{
     Ipv4Repr, UdpPacket, UdpRepr,
 };
 
-use super::Relay;
-use crate::Forward;
+use super::relay::Relay;
+use crate::machine::Forward;
 
 /// The user network's addresses for the host. It answers ARP for them.
 const HOST: Ipv4Addr = Ipv4Addr::new(10, 0, 2, 2);

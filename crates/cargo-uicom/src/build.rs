@@ -1,0 +1,128 @@
+//! From a suite to an image.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fs;
+
+use anyhow::{Context, Result, anyhow};
+use uicom_plan::system::{FileId, FileKind, System};
+
+use crate::files::file_name;
+use crate::image::Image;
+use crate::package::{binaries, binary_name};
+use crate::project::Project;
+use crate::setup;
+use crate::suite::Suite;
+use crate::system::Description;
+
+/// The room that each program gets, when they are linked apart for a debugger.
+const PROGRAM_ROOM: u64 = 16 << 20;
+/// Code that is not position-independent must lie below this.
+const PROGRAMS_END: u64 = 2 << 30;
+
+impl Project {
+    /// Builds the kernel and the programs that `suite` names. Cargo's messages and the system
+    /// file's warnings go to the standard error.
+    pub fn build(&self, suite: &Suite) -> Result<Image> {
+        let (system, files, root_task) = match (&suite.system, &suite.root_task) {
+            (Some(file), _) => {
+                let description = Description::load(file)?;
+                eprint!("{}", description.warnings());
+                let files = self.files_of(&description, suite)?;
+                let system = description.link(|file| &files[file.index()])?;
+                (system, files, self.compile_root_task()?)
+            }
+            (None, Some(name)) => {
+                let package = self.package_of(name, suite.package.as_deref())?;
+                let package = package.with_context(|| format!("no binary is called {name:?}"))?;
+                let mut built = self.compile(package, &[name.as_str()].into(), &suite.features)?;
+                (
+                    System::default(),
+                    Vec::new(),
+                    built.remove(name).context("Cargo built nothing")?,
+                )
+            }
+            (None, None) => return Err(anyhow!("{} has no system and no root task", suite.name)),
+        };
+        Ok(Image {
+            config: suite.kernel.clone(),
+            directory: self
+                .output_directory()
+                .join("guests")
+                .join(file_name(&suite.name)),
+            kernel: setup::build_kernel(&suite.kernel)?,
+            root_task,
+            system,
+            files,
+        })
+    }
+
+    /// The contents of each file of a system. `NAME.elf` is the workspace's binary `NAME`, and
+    /// failing that a file beside the description.
+    fn files_of(&self, description: &Description, suite: &Suite) -> Result<Vec<Vec<u8>>> {
+        let mut files = vec![Vec::new(); description.system().files.len()];
+        let mut to_compile = BTreeMap::<_, Vec<(FileId, &str)>>::new();
+        for (id, file) in description.system().files() {
+            let name = binary_name(&file.path);
+            let path = description.data_path(id);
+            let package = match file.kind {
+                FileKind::Program => self.package_of(name, suite.package.as_deref())?,
+                FileKind::Data => None,
+            };
+            match package {
+                Some(package) => to_compile.entry(&package.id).or_default().push((id, name)),
+                None if file.kind == FileKind::Program && !path.is_file() => {
+                    let packages = self.metadata.workspace_packages().into_iter();
+                    let known: Vec<_> = packages
+                        .flat_map(binaries)
+                        .map(|name| format!("{name}.elf"))
+                        .collect();
+                    let message = format!(
+                        "no binary of this workspace is called {name:?}, and there is no such file"
+                    );
+                    return Err(description
+                        .image_error(id, message, known.iter().map(String::as_str))
+                        .into());
+                }
+                None => {
+                    files[id.index()] = fs::read(&path)
+                        .with_context(|| format!("cannot read {}", path.display()))?;
+                }
+            }
+        }
+        let mut bases = bases(description.system());
+        for (package, programs) in to_compile {
+            let package = &self.metadata[package];
+            let is_own = suite.package.as_deref() == Some(package.name.as_str());
+            let features = if is_own { &suite.features[..] } else { &[] };
+            if suite.for_debugger {
+                for (id, name) in programs {
+                    let base = bases
+                        .next()
+                        .context("the maps leave no room to link the programs apart")?;
+                    files[id.index()] = self.compile_for_debugger(package, name, features, base)?;
+                }
+                continue;
+            }
+            let names: BTreeSet<_> = programs.iter().map(|&(_, name)| name).collect();
+            let built = self.compile(package, &names, features)?;
+            for (id, name) in programs {
+                files[id.index()].clone_from(built.get(name).context("Cargo built nothing")?);
+            }
+        }
+        Ok(files)
+    }
+}
+
+/// Addresses at which programs can lie apart from each other, the root task and every map.
+fn bases(system: &System) -> impl Iterator<Item = u64> {
+    let is_free = |&base: &u64| {
+        let mut maps = system.pds.iter().flat_map(|pd| &pd.maps);
+        maps.all(|map| {
+            map.vaddr >= base + PROGRAM_ROOM || map.vaddr + system[map.region].size <= base
+        })
+    };
+    (1..PROGRAMS_END / PROGRAM_ROOM)
+        .rev()
+        .map(|index| index * PROGRAM_ROOM)
+        .filter(is_free)
+}

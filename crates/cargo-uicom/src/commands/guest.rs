@@ -1,0 +1,53 @@
+//! The options that say which guest to build.
+
+use anyhow::Result;
+
+use crate::suite::ProfileName;
+use crate::{Image, Project, Suite};
+
+/// Which guest to build, and how.
+#[derive(clap::Args)]
+pub(super) struct Guest {
+    /// A system file, a package that has one, or a suite [default: the workspace's system]
+    #[arg(value_name = "NAME|FILE.system")]
+    name: Option<String>,
+    /// The mode that the kernel prefers for the local APICs [default: x2apic]
+    #[arg(long)]
+    kernel_profile: Option<ProfileName>,
+    /// Use a kernel that has assertions and prints its own messages
+    #[arg(long)]
+    debug_kernel: bool,
+    /// The I/O port of the serial console, such as 0x2f8 [default: 0x3f8]
+    #[arg(long, value_name = "PORT", value_parser = serial_port)]
+    serial: Option<u16>,
+}
+
+impl Guest {
+    pub(super) fn find(&self) -> Result<(Project, Suite)> {
+        let project = Project::containing(".")?;
+        let mut suite = match &self.name {
+            Some(name) => project.guest(name)?,
+            None => project.system(&project.default_system()?)?,
+        };
+        suite.kernel.profile = self.kernel_profile.map_or(suite.kernel.profile, Into::into);
+        suite.kernel.debug |= self.debug_kernel;
+        Ok((project, suite))
+    }
+
+    pub(super) fn build(&self, project: &Project, suite: &Suite) -> Result<Image> {
+        crate::progress::status("Building", &suite.name);
+        let mut image = project.build(suite)?;
+        if let Some(port) = self.serial {
+            image.set_console(port);
+        }
+        Ok(image)
+    }
+}
+
+fn serial_port(text: &str) -> Result<u16, &'static str> {
+    let port = text
+        .strip_prefix("0x")
+        .and_then(|digits| u16::from_str_radix(digits, 16).ok());
+    port.filter(|port| (1..=0xfff8).contains(port))
+        .ok_or("expected a port from 0x1 to 0xfff8")
+}

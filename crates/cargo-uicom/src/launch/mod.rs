@@ -1,0 +1,79 @@
+//! The command that starts an emulator on an image, and the relays into its network.
+
+mod bochs;
+mod datagrams;
+mod qemu;
+mod relay;
+mod reservation;
+mod streams;
+
+use std::net::SocketAddr;
+use std::path::Path;
+use std::process::Command;
+
+use anyhow::{Context, Result};
+use uicom_kernel::MAX_CORES;
+use uicom_plan::needs::Needs;
+use uicom_plan::protocol::MAX_STACK_BYTES;
+
+pub(crate) use relay::Relay;
+pub(crate) use reservation::Reservation;
+
+use crate::image::Image;
+use crate::machine::{Emulator, HostPorts, Machine, Network};
+
+impl Machine {
+    /// The command that boots `image` from `directory`, and connects its console to `serial`.
+    /// Each forward gets its port. The relays must outlive the emulator.
+    pub(crate) fn command(
+        &mut self,
+        image: &Image,
+        directory: &Path,
+        serial: SocketAddr,
+    ) -> Result<(Command, Vec<Relay>)> {
+        self.check()?;
+        if self.memory == Self::ENOUGH_MEMORY {
+            self.memory = enough_memory(&image.needs()?);
+            let checked = self.check();
+            checked.context("the system needs more memory than the emulator can have")?;
+        }
+        let cores = self.cores.unwrap_or(image.cores().clamp(2, MAX_CORES));
+        image.write_to(directory)?;
+        let HostPorts { tcp, udp } =
+            (self.network.as_mut()).map_or(Ok(HostPorts::default()), Network::bind_ports)?;
+        let mut machine = self.clone();
+        let mut relays = (machine.network.as_mut())
+            .map_or(Ok(Vec::new()), |network| streams::relay(network, tcp))?;
+        let mut command = match self.emulator {
+            // It binds the UDP ports itself and cannot share them, so they are given up on return.
+            Emulator::Bochs => bochs::command(&machine, cores, image, directory, serial)?,
+            Emulator::Qemu => {
+                let (command, relay) =
+                    qemu::command(&machine, cores, image, directory, serial, udp)?;
+                relays.extend(relay);
+                command
+            }
+        };
+        // Files are named relative to it, since neither emulator can quote every path.
+        command.current_dir(directory).envs(&self.env);
+        Ok((command, relays))
+    }
+
+    /// Whether an emulator that has exited, having written `log`, did so because the guest reset.
+    pub(crate) fn was_reset(&self, exited_well: bool, log: &str) -> bool {
+        match self.emulator {
+            Emulator::Bochs => bochs::RESETS.iter().any(|text| log.contains(text)),
+            Emulator::Qemu => exited_well && !log.contains(qemu::SIGNALLED),
+        }
+    }
+}
+
+/// In MiB: room for every connection that the system allows, unless that would burden the host, and
+/// for one domain's task stacks.
+fn enough_memory(needs: &Needs) -> u32 {
+    const USUAL: u64 = 256 << 20;
+    const BURDEN: u64 = 2 << 30;
+    let needed = needs.most_ram().min(BURDEN).max(needs.least_ram());
+    let bytes = needed.saturating_add(MAX_STACK_BYTES).max(USUAL);
+    bytes.div_ceil(1 << 20).try_into().unwrap_or(u32::MAX)
+}
