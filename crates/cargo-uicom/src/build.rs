@@ -2,13 +2,15 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
+use std::path::PathBuf;
 
 use anyhow::{Context, Result, anyhow};
 use uicom_plan::system::{FileId, FileKind, System};
 
 use crate::files::file_name;
-use crate::image::Image;
+use crate::image::{Image, Root, Runtime};
 use crate::package::{binaries, binary_name};
+use crate::platform::Platform;
 use crate::project::Project;
 use crate::setup;
 use crate::suite::Suite;
@@ -23,9 +25,15 @@ impl Project {
     /// Builds the kernel and the programs that `suite` names. Cargo's messages and the system
     /// file's warnings go to the standard error.
     pub fn build(&self, suite: &Suite) -> Result<Image> {
-        let (system, files, root_task) = match (&suite.system, &suite.root_task) {
+        match &suite.platform {
+            Platform::Uicom => self.build_for_root(suite),
+        }
+    }
+
+    fn build_for_root(&self, suite: &Suite) -> Result<Image> {
+        let (system, files, task) = match (&suite.system, &suite.root_task) {
             (Some(file), _) => {
-                let description = Description::load(file)?;
+                let description = Description::load(file, &suite.platform)?;
                 eprint!("{}", description.warnings());
                 let files = self.files_of(&description, suite)?;
                 let system = description.link(|file| &files[file.index()])?;
@@ -34,7 +42,12 @@ impl Project {
             (None, Some(name)) => {
                 let package = self.package_of(name, suite.package.as_deref())?;
                 let package = package.with_context(|| format!("no binary is called {name:?}"))?;
-                let mut built = self.compile(package, &[name.as_str()].into(), &suite.features)?;
+                let mut built = self.compile(
+                    &suite.platform,
+                    package,
+                    &[name.as_str()].into(),
+                    &suite.features,
+                )?;
                 (
                     System::default(),
                     Vec::new(),
@@ -44,21 +57,30 @@ impl Project {
             (None, None) => return Err(anyhow!("{} has no system and no root task", suite.name)),
         };
         Ok(Image {
-            config: suite.kernel.clone(),
-            directory: self
-                .output_directory()
-                .join("guests")
-                .join(file_name(&suite.name)),
-            kernel: setup::build_kernel(&suite.kernel)?,
-            root_task,
+            directory: self.directory_for(suite),
+            runtime: Runtime::Root(Root {
+                config: suite.kernel.clone(),
+                kernel: setup::build_kernel(&suite.kernel)?,
+                task,
+            }),
             system,
             files,
         })
     }
 
+    /// Where the files of a suite's image and runs go.
+    pub(crate) fn directory_for(&self, suite: &Suite) -> PathBuf {
+        let guests = self.output_directory().join("guests");
+        guests.join(file_name(&suite.name))
+    }
+
     /// The contents of each file of a system. `NAME.elf` is the workspace's binary `NAME`, and
     /// failing that a file beside the description.
-    fn files_of(&self, description: &Description, suite: &Suite) -> Result<Vec<Vec<u8>>> {
+    pub(crate) fn files_of(
+        &self,
+        description: &Description,
+        suite: &Suite,
+    ) -> Result<Vec<Vec<u8>>> {
         let mut files = vec![Vec::new(); description.system().files.len()];
         let mut to_compile = BTreeMap::<_, Vec<(FileId, &str)>>::new();
         for (id, file) in description.system().files() {
@@ -99,12 +121,13 @@ impl Project {
                     let base = bases
                         .next()
                         .context("the maps leave no room to link the programs apart")?;
-                    files[id.index()] = self.compile_for_debugger(package, name, features, base)?;
+                    files[id.index()] =
+                        self.compile_for_debugger(&suite.platform, package, name, features, base)?;
                 }
                 continue;
             }
             let names: BTreeSet<_> = programs.iter().map(|&(_, name)| name).collect();
-            let built = self.compile(package, &names, features)?;
+            let built = self.compile(&suite.platform, package, &names, features)?;
             for (id, name) in programs {
                 files[id.index()].clone_from(built.get(name).context("Cargo built nothing")?);
             }

@@ -11,6 +11,7 @@ use cargo_metadata::{Artifact, DependencyKind, Message, Package};
 
 use crate::origin::dependency_on;
 use crate::package::{binaries, binary_name};
+use crate::platform::Platform;
 use crate::process::cargo;
 use crate::project::Project;
 use crate::setup::cache::lock;
@@ -56,7 +57,7 @@ impl Project {
         for suite in self.suites()? {
             let mut names = Vec::from_iter(suite.root_task);
             if let Some(file) = &suite.system {
-                let description = Description::load(file)?;
+                let description = Description::load(file, &suite.platform)?;
                 let files = description.system().files.iter();
                 names.extend(files.map(|file| binary_name(&file.path).to_owned()));
             }
@@ -75,9 +76,18 @@ impl Project {
     /// `cargo SUBCOMMAND`, set up to compile for seL4. The caller adds packages and targets.
     #[doc(hidden)]
     pub fn guest_cargo(&self, subcommand: &str) -> Command {
+        self.cargo_for(&Platform::Uicom, subcommand)
+    }
+
+    /// Like [`Project::guest_cargo`], for any platform.
+    #[doc(hidden)]
+    pub fn cargo_for(&self, platform: &Platform, subcommand: &str) -> Command {
         let mut command = self.cargo();
-        command.env("CARGO_ENCODED_RUSTFLAGS", RUSTFLAGS.join("\x1f"));
-        command.args([subcommand, "--release", "--target", TARGET, "--target-dir"]);
+        let (target, flags) = match platform {
+            Platform::Uicom => (TARGET, RUSTFLAGS),
+        };
+        command.env("CARGO_ENCODED_RUSTFLAGS", flags.join("\x1f"));
+        command.args([subcommand, "--release", "--target", target, "--target-dir"]);
         command.arg(self.output_directory());
         command.args(release_profile(PROFILE));
         command
@@ -112,11 +122,12 @@ impl Project {
     /// Packages are compiled apart, so that one's features do not leak into another's programs.
     pub(crate) fn compile(
         &self,
+        platform: &Platform,
         package: &Package,
         names: &BTreeSet<&str>,
         features: &[String],
     ) -> Result<BTreeMap<String, Vec<u8>>> {
-        let mut command = self.guest_cargo("build");
+        let mut command = self.cargo_for(platform, "build");
         command.args(["--package", &package.id.repr]);
         command.args(names.iter().map(|name| format!("--bin={name}")));
         command.args(features.iter().map(|name| format!("--features={name}")));
@@ -127,12 +138,13 @@ impl Project {
     /// Compiles one binary for a debugger, to start at the address `base`.
     pub(crate) fn compile_for_debugger(
         &self,
+        platform: &Platform,
         package: &Package,
         name: &str,
         features: &[String],
         base: u64,
     ) -> Result<Vec<u8>> {
-        let mut command = self.guest_cargo("rustc");
+        let mut command = self.cargo_for(platform, "rustc");
         command.args(release_profile(DEBUGGER_PROFILE));
         command.args(["--package", &package.id.repr, "--bin", name]);
         command.args(features.iter().map(|name| format!("--features={name}")));

@@ -1,4 +1,4 @@
-//! A kernel and a root task that carries a whole system: what a machine boots.
+//! A system, its programs and what runs them: what a machine boots.
 
 use std::path::{Path, PathBuf};
 use std::{fmt, fs};
@@ -18,15 +18,36 @@ use crate::setup::kernel::Kernel;
 /// A guest that is built and ready to boot.
 #[derive(Clone)]
 pub struct Image {
-    pub(crate) config: KernelConfig,
     /// Where its runs keep their files.
     pub(crate) directory: PathBuf,
-    pub(crate) kernel: Kernel,
-    pub(crate) root_task: Vec<u8>,
+    pub(crate) runtime: Runtime,
     /// Empty when the root task is the user's own.
     pub(crate) system: System,
     /// One for each of `system.files`.
     pub(crate) files: Vec<Vec<u8>>,
+}
+
+/// What a platform adds to a system's own programs.
+#[derive(Clone)]
+pub(crate) enum Runtime {
+    Root(Root),
+}
+
+/// uicom's kernel, and the root task that carries the system.
+#[derive(Clone)]
+pub(crate) struct Root {
+    pub(crate) config: KernelConfig,
+    pub(crate) kernel: Kernel,
+    pub(crate) task: Vec<u8>,
+}
+
+impl Runtime {
+    /// The program that reports to the tool under the name [`ROOT`], if there is one.
+    fn program(&self) -> Option<&[u8]> {
+        match self {
+            Self::Root(root) => Some(&root.task),
+        }
+    }
 }
 
 impl fmt::Debug for Image {
@@ -39,9 +60,19 @@ impl fmt::Debug for Image {
 
 impl Image {
     /// The kernel.
+    ///
+    /// # Panics
+    ///
+    /// If the image was built for another platform than uicom's kernel.
     #[doc(hidden)]
     pub fn kernel(&self) -> &Kernel {
-        &self.kernel
+        &self.root().expect("only uicom's kernel is built").kernel
+    }
+
+    fn root(&self) -> Option<&Root> {
+        match &self.runtime {
+            Runtime::Root(root) => Some(root),
+        }
     }
 
     /// Each program's ELF file, with symbols: the root task's under [`ROOT`], then each protection
@@ -50,7 +81,8 @@ impl Image {
     pub fn programs(&self) -> impl Iterator<Item = (&str, &[u8])> {
         let pds = self.system.pds.iter();
         let pds = pds.map(|pd| (pd.name.as_str(), self.files[pd.image.index()].as_slice()));
-        [(ROOT, self.root_task.as_slice())].into_iter().chain(pds)
+        let root = self.runtime.program().map(|program| (ROOT, program));
+        root.into_iter().chain(pds)
     }
 
     /// Overwrites the start of the static `symbol` in every program that has one, to pass the guest
@@ -62,11 +94,11 @@ impl Image {
             .iter_mut()
             .zip(kinds)
             .filter(|(_, kind)| *kind == FileKind::Program);
+        let own = match &mut self.runtime {
+            Runtime::Root(root) => Some(&mut root.task),
+        };
         let mut found = false;
-        for program in programs
-            .map(|(bytes, _)| bytes)
-            .chain([&mut self.root_task])
-        {
+        for program in programs.map(|(bytes, _)| bytes).chain(own) {
             if let Some(place) = elf::place_of(program, symbol)? {
                 ensure!(
                     value.len() <= place.len(),
@@ -105,8 +137,8 @@ impl Image {
     /// The kernel's command line.
     pub(crate) fn arguments(&self) -> String {
         let port = self.system.console.base;
-        let apic = match self.config.profile {
-            KernelProfile::Xapic => " disable_x2apic",
+        let apic = match self.root().map(|root| root.config.profile) {
+            Some(KernelProfile::Xapic) => " disable_x2apic",
             _ => "",
         };
         format!("console_port={port:#x} debug_port={port:#x}{apic}")
@@ -114,8 +146,14 @@ impl Image {
 
     /// Writes [`KERNEL_FILE`] and [`MODULE_FILE`] into `directory`.
     pub(crate) fn write_to(&self, directory: &Path) -> Result<()> {
-        let module = self.module()?;
-        let path = self.kernel.bootable();
+        match &self.runtime {
+            Runtime::Root(root) => self.write_with(root, directory),
+        }
+    }
+
+    fn write_with(&self, root: &Root, directory: &Path) -> Result<()> {
+        let module = self.module(root)?;
+        let path = root.kernel.bootable();
         let kernel = fs::read(&path).with_context(|| format!("cannot read {}", path.display()))?;
         fs::create_dir_all(directory)
             .and_then(|()| fs::write(directory.join(KERNEL_FILE), kernel))
@@ -136,8 +174,8 @@ impl Image {
         contents.collect()
     }
 
-    fn module(&self) -> Result<Vec<u8>> {
-        let root_task = elf::loaded_part(&self.root_task)?;
+    fn module(&self, root: &Root) -> Result<Vec<u8>> {
+        let root_task = elf::loaded_part(&root.task)?;
         if self.system.pds.is_empty() {
             return Ok(root_task);
         }

@@ -33,6 +33,7 @@ mod loadable;
 mod machine;
 mod origin;
 mod package;
+mod platform;
 mod process;
 mod progress;
 mod project;
@@ -45,6 +46,7 @@ mod test;
 
 pub use image::Image;
 pub use machine::{Emulator, Forward, Machine, Medium, Network};
+pub use platform::Platform;
 pub use project::Project;
 pub use run::{Ending, GuestTest, Metric, Outcome, Run};
 pub use suite::Suite;

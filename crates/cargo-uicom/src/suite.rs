@@ -8,6 +8,7 @@ use serde::{Deserialize, Deserializer};
 use uicom_kernel::{Config as KernelConfig, Profile as KernelProfile};
 
 use crate::machine::{Emulator, Machine, Network};
+use crate::platform::Platform;
 use crate::run::Ending;
 use crate::setup::packages::Need;
 
@@ -78,6 +79,9 @@ pub struct Suite {
     pub(crate) package: Option<String>,
     /// Features of the package that has the suite.
     pub features: Vec<String>,
+    /// What it is built for. The command line chooses, not the manifest.
+    #[serde(skip)]
+    pub platform: Platform,
     /// The kernel.
     #[serde(deserialize_with = "kernel_config")]
     pub kernel: KernelConfig,
@@ -123,6 +127,7 @@ impl Default for Suite {
             root_task: None,
             package: None,
             features: Vec::new(),
+            platform: Platform::default(),
             kernel: KernelConfig::default(),
             machines: Emulator::ALL.into(),
             cores: machine.cores,

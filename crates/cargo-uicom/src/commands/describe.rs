@@ -8,6 +8,7 @@ use anyhow::{Context, Result, ensure};
 use uicom_plan::System;
 use uicom_plan::needs::Needs;
 
+use crate::platform::Platform;
 use crate::project::Project;
 use crate::system::{Description, export, graph};
 
@@ -131,7 +132,7 @@ fn default_system() -> Result<PathBuf> {
 }
 
 fn load(file: &Path) -> Result<Description> {
-    let description = Description::load(file)?;
+    let description = Description::load(file, &Platform::Uicom)?;
     eprint!("{}", description.warnings());
     Ok(description)
 }

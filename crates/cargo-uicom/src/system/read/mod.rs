@@ -21,6 +21,7 @@ use super::description::Description;
 use super::diagnostic::{Checked, Diagnostics, quoted};
 use super::element::Element;
 use super::source::Source;
+use crate::platform::Platform;
 use reader::{Reader, refuse_unsupported};
 
 pub(super) use pd::{ADDED_ATTRIBUTES as ADDED_PD_ATTRIBUTES, free_window};
@@ -28,16 +29,16 @@ pub(super) use service::{doorbell_name, shared_size};
 
 impl Description {
     /// Reads and checks the file at `path`. Its program images need not exist.
-    pub(crate) fn load(path: &Path) -> Result<Self, Diagnostics> {
-        read(Source::load(path)?)
+    pub(crate) fn load(path: &Path, platform: &Platform) -> Result<Self, Diagnostics> {
+        read(Source::load(path)?, platform)
     }
 }
 
-pub(super) fn read(source: Source) -> Result<Description, Diagnostics> {
+pub(super) fn read(source: Source, platform: &Platform) -> Result<Description, Diagnostics> {
     let document = source
         .parse()
         .map_err(|error| Diagnostics::new(&source, &[error]))?;
-    let mut reader = Reader::new(&source);
+    let mut reader = Reader::new(&source, platform);
     reader.system(Element::new(document.root_element()));
     if !reader.errors.is_empty() {
         return Err(Diagnostics::new(&source, &reader.errors));
@@ -71,7 +72,9 @@ impl<'a> Reader<'a> {
             }
         }
         if self.errors.is_empty() {
-            self.each([root], Self::limits);
+            match self.platform {
+                Platform::Uicom => self.each([root], Self::limits),
+            }
         }
     }
 

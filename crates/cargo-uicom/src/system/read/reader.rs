@@ -7,6 +7,7 @@ use uicom_plan::system::{
     System, Value,
 };
 
+use crate::platform::Platform;
 use crate::system::claims::{Disjoint, Names, Unique};
 use crate::system::description::PdPlaces;
 use crate::system::diagnostic::{Checked, Diagnostic, MAX_SHOWN, Span, quoted};
@@ -39,6 +40,7 @@ const UNSUPPORTED: [(&str, &str); 5] = [
 
 pub(super) struct Reader<'a> {
     pub(super) source: &'a Source,
+    pub(super) platform: &'a Platform,
     pub(super) system: System,
     pub(super) places: Vec<PdPlaces>,
     pub(super) errors: Vec<Diagnostic>,
@@ -91,9 +93,10 @@ pub(super) enum Claim {
 }
 
 impl<'a> Reader<'a> {
-    pub(super) fn new(source: &'a Source) -> Self {
+    pub(super) fn new(source: &'a Source, platform: &'a Platform) -> Self {
         Self {
             source,
+            platform,
             system: System::default(),
             places: Vec::new(),
             errors: Vec::new(),

@@ -94,8 +94,7 @@ fn what_is_no_program_is_refused_at_its_path() {
 
 #[test]
 fn missing_prefill_file_stops_a_build() {
-    let description =
-        Description::load(Path::new("fixtures/warned/prefill-missing.system")).unwrap();
+    let description = load(Path::new("fixtures/warned/prefill-missing.system")).unwrap();
     assert_says(
         &description.link(|_| &PROGRAM).unwrap_err().to_string(),
         "error: cannot read \"later.bin\"",

@@ -12,6 +12,7 @@ use std::path::{Path, PathBuf};
 
 use super::source::Source;
 use super::{Description, Diagnostics, read};
+use crate::platform::Platform;
 
 /// Tests run in the package's folder, so messages have the same paths everywhere.
 fn fixtures(folder: &str) -> Vec<PathBuf> {
@@ -26,13 +27,20 @@ fn fixtures(folder: &str) -> Vec<PathBuf> {
     files
 }
 
+fn load(path: &Path) -> Result<Description, Diagnostics> {
+    Description::load(path, &Platform::Uicom)
+}
+
 fn valid(name: &str) -> Description {
-    Description::load(Path::new(&format!("fixtures/valid/{name}.system")))
+    load(Path::new(&format!("fixtures/valid/{name}.system")))
         .unwrap_or_else(|error| panic!("{error}"))
 }
 
 fn parse(text: impl AsRef<[u8]>) -> Result<Description, Diagnostics> {
-    read::read(Source::from_bytes(Path::new("test.system"), text.as_ref())?)
+    read::read(
+        Source::from_bytes(Path::new("test.system"), text.as_ref())?,
+        &Platform::Uicom,
+    )
 }
 
 fn error_of(text: impl AsRef<[u8]>) -> String {

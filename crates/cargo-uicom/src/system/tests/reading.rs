@@ -16,7 +16,7 @@ fn assert_expected(fixture: &Path, message: &str) {
 fn each_invalid_file_gets_its_error() {
     for fixture in fixtures("invalid") {
         let name = fixture.display().to_string();
-        let error = Description::load(&fixture).err().expect(&name).to_string();
+        let error = load(&fixture).err().expect(&name).to_string();
         assert_says(&error, &format!("--> {name}:"));
         assert_expected(&fixture, &error);
     }
@@ -31,7 +31,7 @@ fn what_is_declared_twice_shows_both_places() {
     });
     assert!(twice.len() > 10);
     for fixture in twice {
-        let error = Description::load(&fixture).err().unwrap().to_string();
+        let error = load(&fixture).err().unwrap().to_string();
         assert_says(&error, "- first declared here");
         assert_says(&error, "^");
     }
@@ -40,7 +40,7 @@ fn what_is_declared_twice_shows_both_places() {
 #[test]
 fn what_cannot_be_honoured_gets_a_warning() {
     for fixture in fixtures("warned") {
-        let warnings = Description::load(&fixture).unwrap().warnings().to_string();
+        let warnings = load(&fixture).unwrap().warnings().to_string();
         assert!(warnings.starts_with("warning: "), "{}", fixture.display());
         assert_expected(&fixture, &warnings);
     }
@@ -49,10 +49,7 @@ fn what_cannot_be_honoured_gets_a_warning() {
 #[test]
 fn valid_files_get_no_warning() {
     for fixture in fixtures("valid") {
-        assert_eq!(
-            Description::load(&fixture).unwrap().warnings().to_string(),
-            ""
-        );
+        assert_eq!(load(&fixture).unwrap().warnings().to_string(), "");
     }
 }
 

@@ -60,7 +60,7 @@ fn oversized_files_are_refused_by_the_limit_that_they_pass() {
         assert!(error.len() < 2000, "{} bytes of message", error.len());
         assert_says(&error, &limit);
     }
-    let endless = Description::load(Path::new("/dev/zero")).err().unwrap();
+    let endless = load(Path::new("/dev/zero")).err().unwrap();
     assert_says(&endless.to_string(), "larger than 2 MiB");
 }
 

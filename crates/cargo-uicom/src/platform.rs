@@ -1,0 +1,11 @@
+//! What a system is built for.
+
+/// The kernel under a system's protection domains. It decides how programs are compiled, what a
+/// system file may say, and what an image is.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub enum Platform {
+    /// uicom's own kernel and root task.
+    #[default]
+    Uicom,
+}
