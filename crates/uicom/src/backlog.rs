@@ -1,7 +1,7 @@
 //! What a supervisor can tell of one direction of a connection, from its shared memory alone.
 
 use crate::Geometry;
-use crate::platform::Role;
+use crate::geometry::Role;
 use crate::ring::{Header, Kind};
 use crate::wake;
 

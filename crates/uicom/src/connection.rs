@@ -1,12 +1,12 @@
-//! Connections before they are given a type, and the listeners that accept them.
+//! Connections before they are given a type.
 
 use core::fmt;
 use core::ptr::NonNull;
 
 use crate::end::End;
 use crate::handle::Handle;
-use crate::platform::{Link, Meter, Parts, Platform, Subject, Waiting};
-use crate::{Arm, Deadline, Error, Geometry, Peer, Source, Wait, pool, wait};
+use crate::platform::{Link, Parts};
+use crate::{Error, Geometry, Peer, Wait, pool};
 
 /// One end of a connection. Dropping it tells the peer, and returns all that it holds.
 ///
@@ -133,83 +133,34 @@ impl fmt::Debug for Connection {
     }
 }
 
-/// The right to accept a service's connections.
-pub struct Listener {
-    platform: &'static dyn Platform,
-    link: Link,
-    geometry: Geometry,
-    /// What [`Source::is_ready`] took from the platform to find out.
-    next: Option<Result<Connection, Error>>,
-    expiry: wait::Expiry,
-}
+/// Lets a platform see how much work a connection has brought, to tell traffic from a flood.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Meter(NonNull<End>);
 
-impl Listener {
-    /// For platforms: a listener whose connections come from [`Platform::accept`].
-    pub fn new(platform: &'static dyn Platform, link: Link, geometry: Geometry) -> Self {
-        Self {
-            platform,
-            link,
-            geometry,
-            next: None,
-            expiry: wait::Expiry::new(),
-        }
+// SAFETY: its methods touch only atomics.
+unsafe impl Send for Meter {}
+// SAFETY: as above.
+unsafe impl Sync for Meter {}
+
+impl Meter {
+    /// A wrapping measure of the messages sent and taken, and the signals taken. An honest peer
+    /// rings at most twice for each unit of it.
+    ///
+    /// # Safety
+    ///
+    /// [`Platform::close`](crate::platform::Platform::close) must not have been called for the connection.
+    pub unsafe fn read(self) -> u32 {
+        // SAFETY: the end lives until `close`, and is only ever borrowed shared.
+        unsafe { self.0.as_ref() }.traffic()
     }
 
-    /// The geometry of its connections.
-    pub fn geometry(&self) -> Geometry {
-        self.geometry
-    }
-
-    /// Takes a connection that waits, or fails with [`Error::Empty`].
-    pub fn try_accept(&mut self) -> Result<Connection, Error> {
-        self.is_ready();
-        self.next.take().unwrap_or(Err(Error::Empty))
-    }
-
-    /// Waits for a client to connect.
-    pub fn accept(&mut self) -> Result<Connection, Error> {
-        self.accept_until(Deadline::Never)
-    }
-
-    /// Like [`Listener::accept`], with a deadline.
-    pub fn accept_until(&mut self, deadline: impl Into<Deadline>) -> Result<Connection, Error> {
-        let deadline = deadline.into();
-        self.expiry.check(deadline, self.platform)?;
-        wait::until_ready(self, deadline)?;
-        self.try_accept()
-    }
-
-    /// Like [`Listener::accept`], as a future.
-    pub async fn accept_async(&mut self) -> Result<Connection, Error> {
-        crate::ready(self).await;
-        self.try_accept()
-    }
-}
-
-impl Source for Listener {
-    fn is_ready(&mut self) -> bool {
-        if self.next.is_none() {
-            self.next = self.platform.accept(self.link).transpose();
-        }
-        self.next.is_some()
-    }
-
-    /// A new connection always rings.
-    fn arm(&mut self, _: Arm) {}
-
-    fn waiting(&self) -> Waiting<'_> {
-        Waiting::new(self.platform, Subject::Listener(self.link))
-    }
-}
-
-impl Drop for Listener {
-    fn drop(&mut self) {
-        self.platform.close_listener(self.link);
-    }
-}
-
-impl fmt::Debug for Listener {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Listener").finish_non_exhaustive()
+    /// Whether the peer says that it has ended the connection. A platform may hear of that later.
+    ///
+    /// # Safety
+    ///
+    /// As for [`Meter::read`].
+    pub unsafe fn peer_has_left(self) -> bool {
+        // SAFETY: as in `read`.
+        unsafe { self.0.as_ref() }.has_farewell()
     }
 }

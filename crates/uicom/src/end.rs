@@ -3,6 +3,7 @@
 //! An end lives in the private memory that the platform provides, so nothing is allocated and a
 //! server can chain any number of them. It is only ever borrowed shared.
 
+mod member;
 mod signals;
 mod waiting;
 
@@ -11,6 +12,7 @@ use core::ptr::NonNull;
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use core::sync::atomic::{AtomicBool, AtomicU32};
 
+use self::member::Member;
 use self::signals::Signals;
 pub(crate) use self::waiting::Goal;
 use crate::finally::Finally;
@@ -91,7 +93,7 @@ pub(crate) struct End {
     signals: Signals,
     pub(crate) scratch: NonNull<[u8]>,
     /// For the server that owns this end, if one does.
-    pub(crate) member: crate::rpc::Member,
+    pub(crate) member: Member<Self>,
 }
 
 impl End {
@@ -158,7 +160,7 @@ impl End {
             expiry: Expiry::new(),
             signals: Signals::new(parts.outgoing),
             scratch: NonNull::slice_from_raw_parts(scratch, geometry.message_words() * 8),
-            member: Default::default(),
+            member: Member::new(),
             common: Common::new(parts, shelf),
         };
         // A new end starts at the first slot, so it would take again what an earlier one had taken.

@@ -11,19 +11,38 @@
 //! A sender reads the peer's wake word after every message, so that word has a line that is seldom
 //! written. Lines 3 and 5 are empty because CPUs fetch lines in pairs.
 
-use crate::platform::Role;
-use crate::shelf::Shelf;
-
 /// Changes whenever two ends of different releases could misread each other.
 pub(crate) const LAYOUT_VERSION: u8 = 2;
 /// The words before a slot's message.
 pub(crate) const SLOT_HEADER_WORDS: usize = 2;
+/// The words before a message in the reply table: its state, a header and a tag.
+pub(crate) const ENTRY_PREFIX_WORDS: usize = 3;
+/// What each call has after the table's entries: the prefix of its own event, and its flow word.
+pub(crate) const CALL_SUFFIX_WORDS: usize = ENTRY_PREFIX_WORDS + 1;
 /// The start of the private memory, which holds an end's state.
 pub(crate) const STATE_BYTES: usize = 768;
 
 const LINE_WORDS: usize = 8;
 const CONTROL_WORDS: usize = 6 * LINE_WORDS;
 const PAGE: usize = 4096;
+
+/// Which half of the shared memory an end writes. A connection has one end of each role.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Role {
+    /// The end that connected.
+    Client,
+    /// The end that accepted.
+    Server,
+}
+
+impl Role {
+    pub(crate) fn other(self) -> Self {
+        match self {
+            Self::Client => Self::Server,
+            Self::Server => Self::Client,
+        }
+    }
+}
 
 /// The largest message of a connection, and how many each direction can hold.
 ///
@@ -125,11 +144,16 @@ impl Geometry {
 
     /// The bytes of memory that each end needs for itself.
     pub const fn private_size(self) -> usize {
-        STATE_BYTES + 8 * (self.message_words() + Shelf::words(self))
+        STATE_BYTES + 8 * (self.message_words() + self.shelf_words())
     }
 
     pub(crate) const fn message_words(self) -> usize {
         self.max_message().div_ceil(8)
+    }
+
+    /// An entry for each call and each event, then a suffix for each call.
+    pub(crate) const fn shelf_words(self) -> usize {
+        self.depth() * (2 * (ENTRY_PREFIX_WORDS + self.message_words()) + CALL_SUFFIX_WORDS)
     }
 
     pub(crate) const fn slot_words(self) -> usize {

@@ -1,5 +1,6 @@
 //! The part of an end that any thread may use, and the count that keeps an end alive.
 
+mod anchor;
 mod weak;
 
 use core::ops::Deref;
@@ -8,9 +9,9 @@ use core::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed};
 use core::sync::atomic::{AtomicBool, AtomicU32};
 
 pub(crate) use self::weak::Weak;
+use crate::outbox::Outbox;
 use crate::platform::{Link, Memory, Parts, Platform};
 use crate::pool::LastPool;
-use crate::rpc::Outbox;
 use crate::shelf::Shelf;
 use crate::{Geometry, Peer};
 
@@ -29,7 +30,7 @@ pub(crate) struct Common {
     memory: Memory,
     over: AtomicBool,
     handles: AtomicU32,
-    anchored: weak::Anchored,
+    anchored: anchor::Anchored,
 }
 
 // SAFETY: all its fields are `Sync` but the shelf, which points to atomics, and `memory`, which
@@ -67,8 +68,8 @@ impl Common {
 
     /// For the thread that owns the connection.
     pub(crate) fn set_over(&self) {
-        if !self.over.swap(true, AcqRel) {
-            self.anchored.close(self);
+        if !self.over.swap(true, AcqRel) && self.anchored.close() {
+            drop(Handle(self.into()));
         }
     }
 }

@@ -47,7 +47,9 @@ mod finally;
 mod future;
 mod geometry;
 mod handle;
+mod listener;
 pub mod message;
+mod outbox;
 mod peer;
 pub mod platform;
 mod pool;
@@ -68,20 +70,22 @@ mod wrap_tests;
 extern crate self as uicom;
 
 pub use channel::{Channel, ChannelHandler, ChannelStep};
-pub use connection::{Connection, Listener};
+pub use connection::Connection;
 pub use error::{CallError, Error, Feature, SendError};
 pub use future::ready;
 pub use geometry::{Geometry, GeometryError};
 pub use heapless;
+pub use listener::Listener;
 pub use message::{Message, OwnedMessage};
 pub use peer::{Budget, Caller, ConnectionId, Peer};
 pub use pool::{Buffer, Pool};
 pub use rpc::{Client, Pending, Reply, Server, Service, Subscriber, Subscription};
 pub use select::Select;
-pub use source::{Arm, Handler, Progress, Source};
+pub use source::{Handler, Progress, Source};
 pub use time::{Deadline, Instant};
 pub use uicom_macros::{Message, service};
 pub use wait::Wait;
+pub use wake::Arm;
 
 /// What the macros and uicom's other crates build on. It is not API, and may change in any release.
 #[doc(hidden)]

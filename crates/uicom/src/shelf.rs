@@ -10,13 +10,9 @@ use core::ptr::NonNull;
 use core::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
 
 use crate::Geometry;
+use crate::geometry::{CALL_SUFFIX_WORDS as SUFFIX, ENTRY_PREFIX_WORDS as PREFIX};
 use crate::ring::{Arrival, Body, Header, Violation};
 use crate::sync::AtomicU64;
-
-/// The words before a place's message: its state, a header and a tag.
-const PREFIX: usize = 3;
-/// What each call has after all the places: the prefix of its own event, and its flow word.
-const SUFFIX: usize = PREFIX + 1;
 
 pub(crate) struct Shelf {
     first: NonNull<AtomicU64>,
@@ -61,16 +57,12 @@ impl State {
 }
 
 impl Shelf {
-    pub(crate) const fn words(geometry: Geometry) -> usize {
-        geometry.depth() * (2 * (PREFIX + geometry.message_words()) + SUFFIX)
-    }
-
     /// # Safety
     ///
     /// `words` must outlive the result, and be touched through it alone.
     pub(crate) unsafe fn new(words: &mut [u64], geometry: Geometry) -> Self {
         const { assert!(size_of::<AtomicU64>() == 8) };
-        let len = Self::words(geometry);
+        let len = geometry.shelf_words();
         let first = NonNull::from(&mut words[..len]).cast::<AtomicU64>();
         // Any bits are a valid atomic, so only the states need a value; loom's must all be made.
         let stride = PREFIX + geometry.message_words();

@@ -1,7 +1,7 @@
 //! Things to wait for, and things that do their own work when it comes.
 
 use crate::platform::Waiting;
-use crate::{Deadline, Error, wait};
+use crate::{Arm, Deadline, Error, wait};
 
 /// Something that becomes ready: a channel, a listener, a server, an interrupt.
 ///
@@ -15,18 +15,6 @@ pub trait Source {
 
     /// How to wait for it.
     fn waiting(&self) -> Waiting<'_>;
-}
-
-/// Which doorbells a [`Source`] asks for.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Arm {
-    /// One, to end a sleep.
-    Once,
-    /// One for everything that arrives, until [`Arm::Off`]: for preemptive handlers, and for event
-    /// loops that another runtime owns.
-    Always,
-    /// Undoes [`Arm::Always`].
-    Off,
 }
 
 /// A [`Source`] that does its own work: a [`Server`](crate::Server), or a channel with a closure.

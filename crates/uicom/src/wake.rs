@@ -18,6 +18,18 @@ use crate::sync::fence;
 const EVERY_TIME_SHIFT: u32 = 2;
 const ROUND_SHIFT: u32 = 8;
 
+/// Which doorbells a [`Source`](crate::Source) asks for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Arm {
+    /// One, to end a sleep.
+    Once,
+    /// One for everything that arrives, until [`Arm::Off`]: for preemptive handlers, and for event
+    /// loops that another runtime owns.
+    Always,
+    /// Undoes [`Arm::Always`].
+    Off,
+}
+
 /// Kinds of change.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Changes(u64);

@@ -245,7 +245,10 @@ impl<S: OwnedMessage, R: OwnedMessage> Channel<S, R> {
         *asked = asked
             .checked_sub(1)
             .ok_or_else(|| end.fail(Error::PeerMisbehaved))?;
-        pool::discard(&end.common, Parcel::message(&end.common, end.expected()));
+        pool::discard(
+            &end.common,
+            Parcel::message(&end.common.peer, end.expected()),
+        );
         end.release();
         end.announce(Changes::ROOM);
         Ok(())

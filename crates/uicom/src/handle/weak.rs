@@ -1,65 +1,11 @@
 //! References to an end that do not keep it, for values that a program may hold for any time.
-//!
-//! An `Arc` keeps its counts in the allocation, which a `Weak` therefore pins. Here that allocation is
-//! the connection, which counts against a client's quota. So the counts are in a static *anchor*,
-//! which the end gives up when it is over.
 
 use core::ptr::{self, NonNull};
-use core::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed};
-use core::sync::atomic::{AtomicPtr, AtomicU64};
 
+use super::anchor::Anchor;
 use super::{Common, Handle};
 use crate::end::End;
 use crate::finally::Finally;
-
-/// As many as a protection domain can have connections.
-const ANCHOR_COUNT: usize = 1024;
-/// An anchor is zero while it is free. Otherwise it holds a serial number, this bit until its end is
-/// over, and below that a count of the calls of [`Weak::with`] that are running. Until both are
-/// zero, it owns a [`Handle`].
-const OPEN: u64 = 1 << 23;
-const USERS: u64 = OPEN - 1;
-const SERIAL_SHIFT: u32 = 24;
-
-static ANCHORS: [AtomicU64; ANCHOR_COUNT] = [const { AtomicU64::new(0) }; _];
-static NEXT_SERIAL: AtomicU64 = AtomicU64::new(1);
-
-/// An end's anchor, once it has one. Only the thread that owns the connection touches this.
-#[derive(Default)]
-pub(super) struct Anchored {
-    anchor: AtomicPtr<AtomicU64>,
-    /// What the anchor holds while it is open and has no user.
-    idle: AtomicU64,
-}
-
-impl Anchored {
-    #[inline]
-    fn get(&self) -> Option<&'static AtomicU64> {
-        // SAFETY: it is null, or points into `ANCHORS`.
-        unsafe { self.anchor.load(Relaxed).as_ref() }
-    }
-
-    /// Lets no more users in. It is called once, when the end is over.
-    pub(super) fn close(&self, common: &Common) {
-        if let Some(anchor) = self.get() {
-            // SAFETY: the anchor has been open since it was given to this end.
-            unsafe { leave(anchor, OPEN, common.into()) };
-        }
-    }
-}
-
-/// Takes `share` off an anchor, and frees it if nothing is left.
-///
-/// # Safety
-///
-/// The caller must own that share, and the anchor must be that of `common`.
-#[inline]
-unsafe fn leave(anchor: &AtomicU64, share: u64, common: NonNull<Common>) {
-    if anchor.fetch_sub(share, AcqRel) & (OPEN | USERS) == share {
-        anchor.store(0, Relaxed);
-        drop(Handle(common));
-    }
-}
 
 /// Reaches an end until that is over.
 ///
@@ -67,7 +13,7 @@ unsafe fn leave(anchor: &AtomicU64, share: u64, common: NonNull<Common>) {
 /// can have, it owns a [`Handle`] instead.
 pub(crate) struct Weak {
     common: NonNull<Common>,
-    anchor: Option<&'static AtomicU64>,
+    anchor: Option<&'static Anchor>,
     idle: u64,
 }
 
@@ -83,14 +29,14 @@ impl Weak {
         Self {
             common: NonNull::from(&end.common),
             anchor: anchored.get().or_else(|| anchor(end)),
-            idle: anchored.idle.load(Relaxed),
+            idle: anchored.idle(),
         }
     }
 
     /// Whether it was made of `end`, and not of an earlier one at the same address.
     #[inline]
     pub(crate) fn is_of(&self, end: &End) -> bool {
-        self.idle == end.common.anchored.idle.load(Relaxed) && self.anchor.is_some()
+        self.idle == end.common.anchored.idle() && self.anchor.is_some()
             || self.anchor.is_none() && ptr::eq(self.common.as_ptr(), &end.common)
     }
 
@@ -98,14 +44,12 @@ impl Weak {
     /// last to leave gives the memory back.
     #[inline]
     pub(crate) fn with<R>(&self, f: impl FnOnce(&Common) -> R) -> Option<R> {
-        if let Some(anchor) = self.anchor {
-            let enter = |word: u64| (word.wrapping_sub(self.idle) < USERS).then(|| word + 1);
-            anchor.fetch_update(Acquire, Relaxed, enter).ok()?;
+        if self.anchor.is_some_and(|anchor| !anchor.enter(self.idle)) {
+            return None;
         }
         let _left = Finally(|| {
-            if let Some(anchor) = self.anchor {
-                // SAFETY: we added that share, while the anchor had this end's serial number.
-                unsafe { leave(anchor, 1, self.common) }
+            if self.anchor.is_some_and(Anchor::leave) {
+                drop(Handle(self.common));
             }
         });
         // SAFETY: the anchor's handle lasts while it has a user. Without an anchor we own a handle.
@@ -125,28 +69,18 @@ impl Drop for Weak {
 
 /// Leaks a handle, and gives the anchor that now owns it, if there is one.
 #[cold]
-fn anchor(end: &End) -> Option<&'static AtomicU64> {
+fn anchor(end: &End) -> Option<&'static Anchor> {
     core::mem::forget(end.handle());
-    let serial = NEXT_SERIAL.fetch_add(1, Relaxed);
     // Nothing would close the anchor of an end that is over already.
-    if serial > u64::MAX >> SERIAL_SHIFT || end.common.is_over() {
-        return None;
-    }
-    let idle = serial << SERIAL_SHIFT | OPEN;
-    let (before, after) = ANCHORS.split_at(serial as usize % ANCHOR_COUNT);
-    let take = |anchor: &&AtomicU64| anchor.compare_exchange(0, idle, AcqRel, Relaxed).is_ok();
-    let anchor = after.iter().chain(before).find(take)?;
-    let anchored = &end.common.anchored;
-    anchored
-        .anchor
-        .store(ptr::from_ref(anchor).cast_mut(), Relaxed);
-    anchored.idle.store(idle, Relaxed);
-    Some(anchor)
+    (!end.common.is_over()).then(|| end.common.anchored.open())?
 }
 
 #[cfg(all(test, not(loom)))]
 mod tests {
+    use core::sync::atomic::Ordering::Relaxed;
+
     use super::*;
+    use crate::handle::anchor::ANCHOR_COUNT;
     use crate::wrap_tests::about_to_wrap;
 
     #[test]

@@ -5,16 +5,20 @@
 //! describes each end of a connection as [`Parts`], and gets a [`Connection`] for them.
 
 mod bells;
+mod link;
 mod parts;
 
 use core::fmt;
 use core::task::Waker;
 
 pub use crate::budget::Account;
+pub use crate::connection::Meter;
 pub use crate::future::timeout;
+pub use crate::geometry::Role;
 pub use crate::pool::{PoolMember, PoolParts};
 pub use bells::{Bells, Cursor};
-pub use parts::{Delivery, Link, Memory, Meter, Parts, Role, Status};
+pub use link::{Delivery, Link, Ring, Status};
+pub use parts::{Memory, Parts};
 
 use crate::sync::AtomicU64;
 use crate::{Connection, Error, Feature, Instant, Pool, Wait};
@@ -141,15 +145,6 @@ pub trait Platform: Sync {
     fn close(&self, link: Link, memory: Memory) {
         let _ = (link, memory);
     }
-}
-
-/// Why a doorbell is rung.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct Ring {
-    /// Nothing was sent: the peer waits for room, or for this end to close. It may not be
-    /// receiving, so a doorbell that is a rendezvous must not be used.
-    pub room: bool,
 }
 
 /// One stretch of waiting.

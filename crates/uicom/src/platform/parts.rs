@@ -4,62 +4,10 @@ use core::fmt;
 use core::ptr::NonNull;
 use core::sync::atomic::AtomicU32;
 
-use super::Platform;
-use crate::end::End;
+use super::{Delivery, Link, Platform};
+use crate::geometry::Role;
 use crate::sync::AtomicU64;
 use crate::{Geometry, Peer};
-
-/// A platform's own name for a connection or a listener. Channels only hand it back.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
-pub struct Link(pub u64, pub u64);
-
-/// Which half of the shared memory an end writes. A connection has one end of each role.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Role {
-    /// The end that connected.
-    Client,
-    /// The end that accepted.
-    Server,
-}
-
-impl Role {
-    pub(crate) fn other(self) -> Self {
-        match self {
-            Self::Client => Self::Server,
-            Self::Server => Self::Client,
-        }
-    }
-}
-
-/// When one direction's doorbell rings. What the doorbell is, only the platform knows.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum Delivery {
-    /// Only when the receiver has asked, because it sleeps or receives in a handler.
-    #[default]
-    Auto,
-    /// For every message, and the receiver takes none before its line has rung.
-    Always,
-    /// Never: the receiver polls.
-    Never,
-}
-
-/// The values of [`Parts::status`].
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[repr(u32)]
-#[non_exhaustive]
-pub enum Status {
-    /// The peer is there, or has yet to accept.
-    Open = 0,
-    /// It closed its end.
-    Closed = 1,
-    /// It died.
-    Crashed = 2,
-    /// One end has cut the other off.
-    Misbehaved = 3,
-    /// The platform has ended the connection, since a wait on it was part of a deadlock.
-    Deadlocked = 4,
-}
 
 /// The memory of one end.
 #[derive(Debug)]
@@ -129,7 +77,7 @@ pub struct Parts {
     pub outgoing: Delivery,
     /// The line of [`Bells`](super::Bells) on which the peer's rings are recorded, below 64.
     pub line: u8,
-    /// A [`Status`] that the peer cannot write. After changing it, ring
+    /// A [`Status`](super::Status) that the peer cannot write. After changing it, ring
     /// [`Bells::CONTROL`](super::Bells::CONTROL). It is not read after [`Platform::close`].
     pub status: Option<&'static AtomicU32>,
     /// How many times [`Wait::Adaptive`](crate::Wait::Adaptive) looks before it parks. Zero says
@@ -159,38 +107,6 @@ impl Parts {
             status: None,
             spins: 512,
         }
-    }
-}
-
-/// Lets a platform see how much work a connection has brought, to tell traffic from a flood.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Meter(pub(crate) NonNull<End>);
-
-// SAFETY: its methods touch only atomics.
-unsafe impl Send for Meter {}
-// SAFETY: as above.
-unsafe impl Sync for Meter {}
-
-impl Meter {
-    /// A wrapping measure of the messages sent and taken, and the signals taken. An honest peer
-    /// rings at most twice for each unit of it.
-    ///
-    /// # Safety
-    ///
-    /// [`Platform::close`] must not have been called for the connection.
-    pub unsafe fn read(self) -> u32 {
-        // SAFETY: the end lives until `close`, and is only ever borrowed shared.
-        unsafe { self.0.as_ref() }.traffic()
-    }
-
-    /// Whether the peer says that it has ended the connection. A platform may hear of that later.
-    ///
-    /// # Safety
-    ///
-    /// As for [`Meter::read`].
-    pub unsafe fn peer_has_left(self) -> bool {
-        // SAFETY: as in `read`.
-        unsafe { self.0.as_ref() }.has_farewell()
     }
 }
 

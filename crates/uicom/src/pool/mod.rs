@@ -2,9 +2,11 @@
 
 mod buffer;
 mod bytes;
+mod discard;
 mod last_pool;
 mod ledger;
 mod parts;
+mod route;
 mod staged;
 mod transfer;
 mod written;
@@ -13,25 +15,20 @@ use core::fmt;
 use core::time::Duration;
 
 pub use buffer::Buffer;
+pub(crate) use discard::{discard, discard_all};
 pub(crate) use last_pool::LastPool;
-pub use parts::{PoolMember, PoolParts};
+pub(crate) use ledger::Parcel;
+pub use ledger::PoolMember;
+pub use parts::{Pool, PoolParts};
+pub(crate) use route::Route;
 pub(crate) use staged::Staged;
-pub(crate) use transfer::{Parcel, Route, discard, discard_all};
 
 use crate::platform::{Bells, Park, Subject};
 use crate::{Deadline, Error, Wait, wait};
 use buffer::Held;
-use ledger::Ledgers;
 
 /// How often a thread that waits for a buffer looks. A drop rings no doorbell.
 const RETRY: Duration = Duration::from_millis(1);
-
-/// A pool of [`Buffer`]s, as one of its members sees it. Any thread or handler may use it.
-///
-/// Each member has a number of *credits*, and can have that many buffers out at a time. A credit
-/// comes back when whoever then holds the buffer drops it, or dies.
-#[derive(Clone, Copy)]
-pub struct Pool(&'static PoolParts);
 
 impl Pool {
     /// For platforms.
@@ -106,11 +103,6 @@ impl Pool {
                 subject: Subject::Any,
             });
         }
-    }
-
-    #[inline(always)]
-    fn ledgers(self) -> &'static Ledgers<'static> {
-        &self.0.ledgers
     }
 }
 

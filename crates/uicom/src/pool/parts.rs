@@ -1,11 +1,25 @@
-//! What a runtime hands over to make a [`Pool`](super::Pool).
+//! What a runtime hands over to make a [`Pool`].
 
 use core::fmt;
 
-use super::ledger::{self, Ledgers};
+use super::ledger::{self, Ledgers, PoolMember};
 use crate::platform::Platform;
 use crate::sync::AtomicU64;
 use crate::wait::Expiry;
+
+/// A pool of [`Buffer`](super::Buffer)s, as one of its members sees it. Any thread or handler may use it.
+///
+/// Each member has a number of *credits*, and can have that many buffers out at a time. A credit
+/// comes back when whoever then holds the buffer drops it, or dies.
+#[derive(Clone, Copy)]
+pub struct Pool(pub(super) &'static PoolParts);
+
+impl Pool {
+    #[inline(always)]
+    pub(super) fn ledgers(self) -> &'static Ledgers<'static> {
+        &self.0.ledgers
+    }
+}
 
 /// One member's view of a pool.
 #[non_exhaustive]
@@ -25,9 +39,9 @@ impl PoolParts {
     /// A system's pools are numbered from zero to below this.
     pub const MAX_POOLS: u8 = 64;
     /// The most members of a pool.
-    pub const MAX_MEMBERS: usize = 32;
+    pub const MAX_MEMBERS: usize = ledger::MAX_MEMBERS;
     /// The most buffers in a pool, which has one for each credit.
-    pub const MAX_BUFFERS: usize = 1 << 16;
+    pub const MAX_BUFFERS: usize = ledger::MAX_BUFFERS;
     /// The largest buffer, in bytes.
     pub const MAX_BUFFER_SIZE: usize = 1 << 30;
 
@@ -106,34 +120,6 @@ impl PoolParts {
             {
                 ledgers.sweep(to, connection);
             }
-        }
-    }
-}
-
-/// What every member of a pool knows of one of them.
-#[derive(Debug)]
-pub struct PoolMember {
-    pub(super) id: u32,
-    pub(super) credits: u32,
-    pub(super) max_borrowed: Option<u32>,
-    pub(super) ledger: &'static [AtomicU64],
-}
-
-impl PoolMember {
-    /// The member that its peers know by `id`: see [`Parts::member_id`](crate::platform::Parts::member_id).
-    ///
-    /// `ledger` starts as zeros. Only this member should be able to write it.
-    pub fn new(
-        id: u32,
-        credits: u32,
-        max_borrowed: Option<u32>,
-        ledger: &'static [AtomicU64],
-    ) -> Self {
-        Self {
-            id,
-            credits,
-            max_borrowed,
-            ledger,
         }
     }
 }

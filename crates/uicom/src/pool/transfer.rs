@@ -1,82 +1,17 @@
-//! Buffers in messages: their descriptors, and what becomes of those that are never read.
+//! Buffers in messages.
 //!
 //! A descriptor is two words: the buffer's [`Name`] and its [`Ticket`], then the start and the length
 //! of its range, in 32 bits each.
 
 use super::buffer::Held;
-use super::ledger::{Ledgers, Name, Place, Receipt, Ticket};
+use super::ledger::{Name, Place, Receipt, Ticket};
 use super::{Buffer, Pool};
 use crate::Error;
-use crate::end::End;
 use crate::handle::Common;
 use crate::message::{Decoder, Encoder, Message, Shape};
 
 /// The first word of a void buffer's descriptor.
 const VOID: u64 = u64::MAX;
-/// In [`Parcel::message`]: the low half numbers a call that is answered, not a message.
-const REPLY: u64 = 1 << 32;
-/// Above that, the events of one subscription are told apart.
-const EVENT_SHIFT: u32 = 33;
-
-/// Which message is being written.
-#[derive(Clone, Copy)]
-pub(crate) enum Route<'a> {
-    /// The next in an end's ring.
-    Next(&'a End),
-    /// The reply to this call.
-    Reply(&'a Common, u32),
-    /// An event of this call's subscription, and its number.
-    Event(&'a Common, u32, u32),
-}
-
-/// Names the message that a buffer travels in, in a way that both ends know.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) struct Parcel {
-    pub(super) connection: u64,
-    pub(super) message: u64,
-}
-
-impl Parcel {
-    /// The message, or call, with this sequence number.
-    pub(crate) fn message(common: &Common, sequence: u32) -> Self {
-        Self::new(common, sequence.into())
-    }
-
-    /// The reply to this call, and its events.
-    pub(crate) fn reply(common: &Common, call: u32) -> Self {
-        Self::new(common, REPLY | u64::from(call))
-    }
-
-    #[inline(always)]
-    fn new(common: &Common, message: u64) -> Self {
-        Self {
-            connection: common.peer.connection().0,
-            message,
-        }
-    }
-}
-
-impl<'a> Route<'a> {
-    #[inline(always)]
-    fn common(self) -> &'a Common {
-        match self {
-            Self::Next(end) => &end.common,
-            Self::Reply(common, _) | Self::Event(common, ..) => common,
-        }
-    }
-
-    #[inline(always)]
-    pub(super) fn parcel(self) -> Parcel {
-        let message = match self {
-            Self::Next(end) => end.tx.sent().wrapping_add(1).into(),
-            Self::Reply(_, call) => REPLY | u64::from(call),
-            Self::Event(_, call, number) => {
-                u64::from(number << 1 | 1) << EVENT_SHIFT | REPLY | u64::from(call)
-            }
-        };
-        Parcel::new(self.common(), message)
-    }
-}
 
 impl Message<'_> for Buffer {
     const SHAPE: Shape = Shape::named("pool buffer").bytes(16).of_buffer();
@@ -165,34 +100,4 @@ fn receiver(held: &Held, common: &Common) -> Result<Option<Place>, Error> {
     let to = to.ok_or(Error::NotAMember)?;
     common.last_pool.set(held.pool, to);
     (ledgers.may_lend(to, held.name).then_some(Some(to))).ok_or(Error::BorrowLimit)
-}
-
-/// Calls `f` for each pool that both ends are members of, with the peer's place in it.
-fn for_common_pools(common: &Common, f: impl Fn(&Ledgers<'_>, Place)) {
-    let mut numbers = common.platform.pools();
-    while numbers != 0 {
-        let pool = common.platform.pool(numbers.trailing_zeros() as u8);
-        numbers &= numbers - 1;
-        if let Some(ledgers) = pool.map(Pool::ledgers)
-            && let Some(peer) = ledgers.member(common.member_id)
-        {
-            f(ledgers, peer);
-        }
-    }
-}
-
-/// Drops the buffers of a message that has come, and will not be read.
-#[cold]
-pub(crate) fn discard(common: &Common, parcel: Parcel) {
-    let matches = |sent: Parcel| {
-        sent.connection == parcel.connection && sent.message % (1 << EVENT_SHIFT) == parcel.message
-    };
-    for_common_pools(common, |ledgers, peer| ledgers.discard(peer, &matches));
-}
-
-/// Drops the buffers that have been sent to an end that is closing.
-#[cold]
-pub(crate) fn discard_all(common: &Common) {
-    let ours = |sent: Parcel| sent.connection == common.peer.connection().0;
-    for_common_pools(common, |ledgers, peer| ledgers.discard(peer, &ours));
 }

@@ -34,7 +34,7 @@ struct Owed {
 impl Drop for Owed {
     fn drop(&mut self) {
         if let Some(mut reply) = self.reply.take() {
-            pool::discard(&self.common, Parcel::message(&self.common, reply.call));
+            pool::discard(&self.common, Parcel::message(&self.common.peer, reply.call));
             reply.refuse(self.refusal);
         }
     }

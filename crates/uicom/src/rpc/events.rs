@@ -14,35 +14,12 @@ use super::outbox::{has_slot, send};
 use crate::end::End;
 use crate::handle::Common;
 use crate::shelf::{Place, State};
-use crate::sync::AtomicU32;
 
 /// In a subscription's [flow word](crate::shelf::Shelf::flow), above the number of its next event:
 /// the client has an event in the subscription's own place.
 const OWN_PLACE_TAKEN: u64 = 1 << 32;
 /// In the same word: the client has dropped the subscription.
 const CANCELLED: u64 = 1 << 33;
-
-/// One connection's counts. Only the server touches the last three.
-#[derive(Default)]
-pub(super) struct Events {
-    /// How many have a place here.
-    waiting: AtomicU32,
-    /// Where to start looking for a free place.
-    next_free: AtomicU32,
-    /// Where to start looking for one to send, so that places take turns.
-    next_turn: AtomicU32,
-    /// How many have gone to the client's shared places.
-    shared_sent: AtomicU32,
-    /// The call that the last of those was for.
-    last_shared: AtomicU32,
-}
-
-impl Events {
-    #[inline]
-    pub(super) fn any_waiting(&self) -> bool {
-        self.waiting.load(Acquire) != 0
-    }
-}
 
 /// Takes a place for an event of `call`, whose own place has this index. Any thread may call it.
 pub(super) fn claim(common: &Common, index: usize, call: u32) -> Option<Place<'_>> {

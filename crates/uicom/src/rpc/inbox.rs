@@ -157,7 +157,7 @@ impl Inbox {
             let left = self.cancelled.get().checked_sub(1);
             self.cancelled.set(left.ok_or(Violation)?);
         }
-        pool::discard(&end.common, Parcel::reply(&end.common, call));
+        pool::discard(&end.common, Parcel::reply(&end.common.peer, call));
         Ok(())
     }
 
@@ -171,7 +171,7 @@ impl Inbox {
         place.set(State::Filled(call));
         if !is_open(end, call) {
             self.free_event(end, place);
-            pool::discard(&end.common, Parcel::reply(&end.common, call));
+            pool::discard(&end.common, Parcel::reply(&end.common.peer, call));
         }
         Ok(())
     }
@@ -387,7 +387,7 @@ fn shelve_own_event(end: &End, call: u32, arrival: Arrival<'_>) -> Result<(), Vi
     let shelf = &end.common.shelf;
     let is_held = |&index: &usize| shelf.call(index).is(State::Held(call));
     let Some(index) = shelf.index_of(call).filter(is_held) else {
-        pool::discard(&end.common, Parcel::reply(&end.common, call));
+        pool::discard(&end.common, Parcel::reply(&end.common.peer, call));
         return Ok(());
     };
     // An honest server sends no other until it hears that the last has been taken.

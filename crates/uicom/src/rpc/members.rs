@@ -3,34 +3,16 @@
 //! Each is on the chain of its doorbell's line. Those that may have work are also in a ring of
 //! *hot* ones, which is all that a server sweeps; so idle connections cost a call nothing.
 
-use core::cell::Cell;
 use core::ptr::NonNull;
 
 use crate::Connection;
 use crate::end::End;
-use crate::platform::Account;
 
 type Next = Option<NonNull<End>>;
 
-/// An end's place in its server's chains.
-#[derive(Default)]
-pub(crate) struct Member {
-    next_on_line: Cell<Next>,
-    /// `None` while it is not hot.
-    next_hot: Cell<Next>,
-    /// How many more empty looks it gets before the server checks on it, and lets it cool.
-    pub(super) patience: Cell<u32>,
-    /// Its last turn went to deferred replies and events.
-    pub(super) flushed: Cell<bool>,
-    /// What its turns are charged to, if its client has a budget.
-    pub(super) account: Cell<Option<&'static Account>>,
-}
-
-impl Member {
-    /// What it adds to [`Members::counts`] for as long as it is a member.
-    fn weight(&self) -> u64 {
-        u64::from(self.account.get().is_some()) << 32
-    }
+/// What an end adds to [`Members::counts`] for as long as it is a member.
+fn weight(end: &End) -> u64 {
+    u64::from(end.member.account.get().is_some()) << 32
 }
 
 /// Every pointer here is from [`Connection::into_raw`], and on exactly one line's chain.
@@ -88,7 +70,7 @@ impl Members {
         self.end(end).member.next_on_line.set(next);
         self.used_lines |= 1 << line;
         self.len += 1;
-        self.counts += self.end(end).member.weight();
+        self.counts += weight(self.end(end));
         self.heat(end);
         self.advance();
     }
@@ -226,7 +208,7 @@ impl Members {
             self.used_lines &= !(1 << line);
         }
         self.len -= 1;
-        self.counts -= self.end(end).member.weight();
+        self.counts -= weight(self.end(end));
         // SAFETY: it came from `into_raw`, and is on no chain now.
         Some(unsafe { Connection::from_raw(end) })
     }

@@ -1,60 +1,11 @@
 //! Moving deferred replies and events from a server's shelf to its ring.
 
-use core::sync::atomic::Ordering::{AcqRel, Relaxed};
-
-use super::events::{self, Events};
+use super::events;
 use super::method::{OWN_PLACE, Refusal};
 use crate::end::End;
 use crate::ring::Kind;
 use crate::shelf::{self, Place, State};
-use crate::sync::{AtomicU32, AtomicU64};
 use crate::wake::Changes;
-
-/// There may be something to send.
-const CHANGED: u32 = 1;
-/// The client has a budget. It shares a word with the other, so that one test rules out both.
-const BUDGETED: u32 = 2;
-
-/// What other threads have left on a shelf for the thread that owns the connection.
-#[derive(Default)]
-pub(crate) struct Outbox {
-    flags: AtomicU32,
-    pub(super) events: Events,
-    /// Calls that have been deferred. Only the server touches it.
-    deferred: AtomicU64,
-}
-
-impl Outbox {
-    #[inline]
-    pub(super) fn has_changed(&self) -> bool {
-        self.flags.load(Relaxed) & CHANGED != 0
-    }
-
-    /// Whether a server must do more than take the next request.
-    #[inline]
-    pub(super) fn is_flagged(&self) -> bool {
-        self.flags.load(Relaxed) != 0
-    }
-
-    pub(super) fn flag_as_budgeted(&self) {
-        self.flags.fetch_or(BUDGETED, AcqRel);
-    }
-
-    /// A read-modify-write, so that `take_mark` acquires from every marker and not only the last.
-    pub(super) fn mark(&self) {
-        self.flags.fetch_or(CHANGED, AcqRel);
-    }
-
-    /// Clears the mark. Whatever was done before it was set is then visible.
-    pub(super) fn take_mark(&self) {
-        self.flags.fetch_and(!CHANGED, AcqRel);
-    }
-
-    /// A number for a deferred call that, unlike its sequence number, no other will have.
-    pub(super) fn next_serial(&self) -> u64 {
-        self.deferred.fetch_add(1, Relaxed)
-    }
-}
 
 /// Copies what it can from the shelf to the ring, and says whether it got anywhere.
 ///

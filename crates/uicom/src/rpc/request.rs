@@ -154,7 +154,10 @@ pub(super) fn refuse(end: &End, kind: Kind, key: u64, refusal: Refusal, methods:
             return;
         }
     };
-    pool::discard(&end.common, Parcel::message(&end.common, end.expected()));
+    pool::discard(
+        &end.common,
+        Parcel::message(&end.common.peer, end.expected()),
+    );
     end.release();
     // Only a one-way call is taken without room.
     if end.has_slot() == Ok(true) {

@@ -105,7 +105,7 @@ impl Drop for Ticket {
             if place.change(State::Held(call), State::Unwanted(call))
                 || place.change(State::Filled(call), State::Free)
             {
-                pool::discard(common, Parcel::reply(common, call));
+                pool::discard(common, Parcel::reply(&common.peer, call));
                 common.outbox.mark();
                 common.poke();
             }

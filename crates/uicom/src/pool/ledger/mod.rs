@@ -11,6 +11,8 @@
 //! a supervisor to pass a buffer, so it works wherever memory can be shared read-only.
 
 mod hop;
+mod member;
+mod message_id;
 mod recovery;
 mod row;
 #[cfg(all(test, not(loom)))]
@@ -21,14 +23,17 @@ use core::ptr::NonNull;
 use core::sync::atomic::Ordering::Relaxed;
 
 pub(super) use hop::Receipt;
+pub(super) use member::Place;
+pub use member::PoolMember;
+pub(crate) use message_id::Parcel;
 use row::Entry;
 pub(super) use row::{Row, Ticket};
 
 use super::written::Written;
-use super::{PoolMember, PoolParts};
 use crate::sync::AtomicU64;
 
-const MAX_MEMBERS: usize = PoolParts::MAX_MEMBERS;
+pub(super) const MAX_MEMBERS: usize = 32;
+pub(super) const MAX_BUFFERS: usize = 1 << 16;
 
 /// The words after the rows.
 const CURSOR: usize = 0;
@@ -36,26 +41,6 @@ const LENT: usize = 1;
 
 pub(super) const fn words(buffers: usize, members: usize) -> usize {
     buffers * row::words(members) + LENT + members
-}
-
-/// A position in a pool's list of members. It is for that pool's [`Ledgers`] alone, which rely on
-/// its being in range.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) struct Place(usize);
-
-impl Place {
-    /// # Safety
-    ///
-    /// `place` must come from [`Place::get`], for the pool that it will be used with.
-    #[inline(always)]
-    pub(super) unsafe fn new(place: usize) -> Self {
-        Self(place)
-    }
-
-    #[inline(always)]
-    pub(super) fn get(self) -> usize {
-        self.0
-    }
 }
 
 /// The byte at which a buffer's row starts in each ledger. It is in range, as a [`Place`] is.
@@ -124,7 +109,7 @@ impl<'a> Ledgers<'a> {
         let buffers = credits.sum::<u64>().min(u32::MAX.into()) as usize;
         assert!(
             (own + 1..=MAX_MEMBERS).contains(&members.len())
-                && buffers <= PoolParts::MAX_BUFFERS
+                && buffers <= MAX_BUFFERS
                 && (members.iter()).all(|one| one.ledger.len() >= words(buffers, members.len())),
             "a pool is too large, or its memory too small"
         );

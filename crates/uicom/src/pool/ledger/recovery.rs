@@ -1,7 +1,6 @@
 //! Freeing the buffers of messages that nobody will read, and of members that have died.
 
-use super::{Entry, Ledgers, Offset, Place, Receipt};
-use crate::pool::Parcel;
+use super::{Entry, Ledgers, Offset, Parcel, Place, Receipt};
 
 impl Ledgers<'_> {
     /// The entry and the parcel with which `from` says that it is sending the buffer to `to`.

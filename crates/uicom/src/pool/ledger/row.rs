@@ -4,8 +4,7 @@ use core::marker::PhantomData;
 use core::ptr::NonNull;
 use core::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
 
-use super::Place;
-use crate::pool::Parcel;
+use super::{Parcel, Place};
 use crate::pool::written::Written;
 use crate::sync::{AtomicU64, fence};
 

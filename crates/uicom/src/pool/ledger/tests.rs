@@ -5,7 +5,6 @@ extern crate std;
 use std::vec::Vec;
 
 use super::*;
-use crate::pool::Parcel;
 
 const PARCEL: Parcel = Parcel {
     connection: 7,

@@ -1,0 +1,31 @@
+//! What a server keeps in each of its connections, since it has no memory of its own for them.
+
+use core::cell::Cell;
+use core::ptr::NonNull;
+
+use crate::budget::Account;
+
+/// The links of an end, `E`, in its server's chains.
+pub(crate) struct Member<E> {
+    pub(crate) next_on_line: Cell<Option<NonNull<E>>>,
+    /// `None` while it is not hot.
+    pub(crate) next_hot: Cell<Option<NonNull<E>>>,
+    /// How many more empty looks it gets before the server checks on it, and lets it cool.
+    pub(crate) patience: Cell<u32>,
+    /// Its last turn went to deferred replies and events.
+    pub(crate) flushed: Cell<bool>,
+    /// What its turns are charged to, if its client has a budget.
+    pub(crate) account: Cell<Option<&'static Account>>,
+}
+
+impl<E> Member<E> {
+    pub(super) fn new() -> Self {
+        Self {
+            next_on_line: Cell::new(None),
+            next_hot: Cell::new(None),
+            patience: Cell::new(0),
+            flushed: Cell::new(false),
+            account: Cell::new(None),
+        }
+    }
+}

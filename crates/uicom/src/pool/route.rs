@@ -1,0 +1,36 @@
+//! What an encoder must know to pass buffers on.
+
+use super::Parcel;
+use crate::end::End;
+use crate::handle::Common;
+
+/// Which message is being written.
+#[derive(Clone, Copy)]
+pub(crate) enum Route<'a> {
+    /// The next in an end's ring.
+    Next(&'a End),
+    /// The reply to this call.
+    Reply(&'a Common, u32),
+    /// An event of this call's subscription, and its number.
+    Event(&'a Common, u32, u32),
+}
+
+impl<'a> Route<'a> {
+    #[inline(always)]
+    pub(super) fn common(self) -> &'a Common {
+        match self {
+            Self::Next(end) => &end.common,
+            Self::Reply(common, _) | Self::Event(common, ..) => common,
+        }
+    }
+
+    #[inline(always)]
+    pub(super) fn parcel(self) -> Parcel {
+        let peer = &self.common().peer;
+        match self {
+            Self::Next(end) => Parcel::message(peer, end.tx.sent().wrapping_add(1)),
+            Self::Reply(_, call) => Parcel::reply(peer, call),
+            Self::Event(_, call, number) => Parcel::event(peer, call, number),
+        }
+    }
+}

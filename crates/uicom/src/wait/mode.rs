@@ -1,0 +1,35 @@
+//! The ways to wait that a user can choose.
+
+/// How many looks a spinning thread takes between checks of the clock and the peer's health.
+pub(super) const BURST: u32 = 256;
+
+/// How to wait.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Wait {
+    /// Spin briefly unless that would keep the core from another, then pause, then block.
+    #[default]
+    Adaptive,
+    /// Spin. The quickest, but it keeps the core busy.
+    Poll,
+    /// Pause the core with TPAUSE, which a user interrupt ends.
+    Tpause,
+    /// Pause the core with UMWAIT, which the peer's write to shared memory ends.
+    Umwait,
+    /// Let other threads of the same priority run between looks.
+    Yield,
+    /// Sleep in the kernel until the doorbell rings.
+    Block,
+}
+
+impl Wait {
+    /// How many looks to take before the first rest.
+    #[inline]
+    pub(crate) fn first_burst(self, spins: u32) -> u32 {
+        match self {
+            Self::Poll => BURST,
+            Self::Adaptive => spins.min(BURST),
+            _ => 0,
+        }
+    }
+}
