@@ -21,7 +21,7 @@ pub struct Backlog {
     pub taken: u32,
     /// The sequence number of the last one that was filled.
     pub sent: u32,
-    /// Whether the receiver asks to be rung for every message, as a preemptive handler does.
+    /// Whether the receiver asks to be notified of every message, as a preemptive handler does.
     pub has_handler: bool,
 }
 

@@ -115,7 +115,7 @@ impl Drop for Connection {
             let client = self.peer();
             log::warn!("dropped one-way calls from {client} that were sent and have not run");
         }
-        // Before the farewell, so that a peer that hears it finds its buffers back.
+        // Before the close reason, so that a peer that hears it finds its buffers back.
         pool::discard_all(&end.common);
         end.fail(match end.common.platform.is_crashing() {
             true => Error::PeerCrashed,
@@ -144,11 +144,12 @@ unsafe impl Sync for Meter {}
 
 impl Meter {
     /// A wrapping measure of the messages sent and taken, and the signals taken. An honest peer
-    /// rings at most twice for each unit of it.
+    /// notifies at most twice for each unit of it.
     ///
     /// # Safety
     ///
-    /// [`Platform::close`](crate::platform::Platform::close) must not have been called for the connection.
+    /// [`Platform::close`](crate::platform::Platform::close) must not have been called for the
+    /// connection.
     pub unsafe fn read(self) -> u32 {
         // SAFETY: the end lives until `close`, and is only ever borrowed shared.
         unsafe { self.0.as_ref() }.traffic()
@@ -161,6 +162,6 @@ impl Meter {
     /// As for [`Meter::read`].
     pub unsafe fn peer_has_left(self) -> bool {
         // SAFETY: as in `read`.
-        unsafe { self.0.as_ref() }.has_farewell()
+        unsafe { self.0.as_ref() }.peer_has_closed()
     }
 }

@@ -19,23 +19,23 @@ use crate::finally::Finally;
 use crate::geometry::STATE_BYTES;
 use crate::handle::Common;
 use crate::platform::{Bells, Cursor, Delivery, Parts, Ring, Status};
+use crate::reply_table::ReplyTable;
 use crate::ring::{Arrival, Consumer, Kind, Producer, Violation, Word};
-use crate::shelf::Shelf;
 use crate::sync::fence;
 use crate::wait::Expiry;
 use crate::wake::{Changes, Wake};
 use crate::{Arm, Error, Geometry, Wait};
 
 /// The words of a wake line, after the wake word.
-const FAREWELL: usize = 1;
+const CLOSE_REASON: usize = 1;
 const FINGERPRINT: usize = 2;
 /// The words of a count line, after the count of messages taken.
 const SIGNALS: usize = 1;
 const EVENTS_TAKEN: usize = 2;
 const SIGNALS_SEEN: usize = 3;
 
-/// The reasons that a farewell word can give; it holds an index, plus one.
-const FAREWELLS: [Error; 6] = [
+/// The reasons that a close word can give; it holds an index, plus one.
+const CLOSE_REASONS: [Error; 6] = [
     Error::Closed,
     Error::TypeMismatch,
     Error::LayoutMismatch,
@@ -52,17 +52,17 @@ static BROKEN: AtomicU32 = AtomicU32::new(Status::Misbehaved as u32);
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Gate {
     Open,
-    /// A doorbell that always rings has yet to.
-    Unrung,
+    /// Every message comes with a doorbell, and the next one's has not arrived.
+    AwaitingDoorbell,
     /// It has, so the gate is open until there is nothing left.
-    Rung,
+    Notified,
     /// The connection is broken.
     Shut,
 }
 
 /// One end's two control lines.
 struct Lines {
-    farewell: Word,
+    close_reason: Word,
     fingerprint: Word,
     signals: Word,
     events_taken: Word,
@@ -74,7 +74,7 @@ pub(crate) struct End {
     pub(crate) tx: Producer,
     rx: Consumer,
     wake: Wake,
-    /// What this end has asked to be rung for every time.
+    /// What this end has asked to be notified for every time.
     standing: Cell<Option<Changes>>,
     own: Lines,
     peer: Lines,
@@ -118,19 +118,19 @@ impl End {
             )
         };
         let (state, rest) = private.split_at_mut(STATE_BYTES / 8);
-        let (scratch, shelf) = rest.split_at_mut(geometry.message_words());
+        let (scratch, replies) = rest.split_at_mut(geometry.message_words());
         let scratch = NonNull::from(scratch).cast();
 
         // SAFETY: the memory outlives the end, which holds all of these.
-        let (word, tx, rx, shelf) = unsafe {
+        let (word, tx, rx, replies) = unsafe {
             let word = |index: usize| Word::new(&shared[index]);
             let ring = |writer| &shared[geometry.ring(writer)..];
             let tx = Producer::new(ring(own), word(Geometry::count_line(peer)), geometry);
             let rx = Consumer::new(ring(peer), word(Geometry::count_line(own)), geometry);
-            (word, tx, rx, Shelf::new(shelf, geometry))
+            (word, tx, rx, ReplyTable::new(replies, geometry))
         };
         let lines = |writer| Lines {
-            farewell: word(Geometry::wake_line(writer) + FAREWELL),
+            close_reason: word(Geometry::wake_line(writer) + CLOSE_REASON),
             fingerprint: word(Geometry::wake_line(writer) + FINGERPRINT),
             signals: word(Geometry::count_line(writer) + SIGNALS),
             events_taken: word(Geometry::count_line(writer) + EVENTS_TAKEN),
@@ -148,8 +148,9 @@ impl End {
             peer: lines(peer),
             status: Cell::new(parts.status.unwrap_or(&OPEN)),
             broken: Cell::new(None),
-            // What was sent before this end existed may have rung before the cursor did.
-            gate: Cell::new(if gated { Gate::Rung } else { Gate::Open }),
+            // What was sent before this end existed may have been announced before the cursor
+            // existed.
+            gate: Cell::new(if gated { Gate::Notified } else { Gate::Open }),
             cursor: Cell::new(bells.map(Bells::cursor).unwrap_or_default()),
             bells,
             handling: bells.map_or(&NEVER, Bells::handling_flag),
@@ -161,7 +162,7 @@ impl End {
             signals: Signals::new(parts.outgoing),
             scratch: NonNull::slice_from_raw_parts(scratch, geometry.message_words() * 8),
             member: Member::new(),
-            common: Common::new(parts, shelf),
+            common: Common::new(parts, replies),
         };
         // A new end starts at the first slot, so it would take again what an earlier one had taken.
         if end.own.fingerprint.load(Relaxed) != 0 {
@@ -192,20 +193,20 @@ impl End {
             .fold(self.signals.traffic(), u32::wrapping_add)
     }
 
-    pub(crate) fn has_farewell(&self) -> bool {
-        self.peer.farewell.load(Acquire) != 0
+    pub(crate) fn peer_has_closed(&self) -> bool {
+        self.peer.close_reason.load(Acquire) != 0
     }
 
-    /// Rings the peer, if it wants to know of `changes`.
+    /// Notifies the peer, if it wants to know of `changes`.
     #[inline]
     pub(crate) fn announce(&self, changes: Changes) {
         if let Some(ring) = self.wake.after(changes) {
-            self.ring(ring);
+            self.notify(ring);
         }
     }
 
     #[inline]
-    fn ring(&self, ring: Ring) {
+    fn notify(&self, ring: Ring) {
         self.common.platform.ring(self.common.link, ring);
     }
 
@@ -227,13 +228,13 @@ impl End {
         self.has_room()?.then_some(()).ok_or(Error::Full)
     }
 
-    /// Whether a handler could reply now. If not, it is rung when it can.
+    /// Whether a handler could reply now. If not, it is notified when it can.
     #[inline]
     pub(crate) fn has_room_to_reply(&self) -> bool {
         self.tx.knows_of_room() || self.seek_room()
     }
 
-    /// An end that is rung for every arrival asks to be rung for room too, while it lacks it.
+    /// An end that is notified of every arrival asks to hear of room too, while it lacks it.
     #[inline(never)]
     fn seek_room(&self) -> bool {
         let found = || self.has_slot() == Ok(true);
@@ -250,7 +251,7 @@ impl End {
         false
     }
 
-    /// Something, once the peer has taken all that was sent.
+    /// Returns `Some` once the peer has received every message that we sent.
     #[inline]
     pub(crate) fn drained(&self) -> Option<Result<(), Error>> {
         match self.tx.untaken() {
@@ -364,7 +365,7 @@ impl End {
 
     #[inline(never)]
     fn pass_gate(&self) -> bool {
-        if let (Gate::Unrung, Some(bells)) = (self.gate.get(), self.bells) {
+        if let (Gate::AwaitingDoorbell, Some(bells)) = (self.gate.get(), self.bells) {
             if !bells.rang_since(self.cursor.get()) {
                 self.common.platform.collect();
             }
@@ -372,18 +373,21 @@ impl End {
             let lines = bells.lines_since(&mut cursor);
             self.cursor.set(cursor);
             if lines >> self.common.line & 1 != 0 {
-                self.gate.set(Gate::Rung);
+                self.gate.set(Gate::Notified);
             }
         }
         self.settle_gate();
-        self.gate.get() == Gate::Rung
+        self.gate.get() == Gate::Notified
     }
 
     /// Makes the next message wait for its own doorbell, unless it is already here.
     #[inline]
     fn settle_gate(&self) {
-        if self.gate.get() == Gate::Rung && self.rx.peek().is_none() && !self.signal_is_written() {
-            self.gate.set(Gate::Unrung);
+        if self.gate.get() == Gate::Notified
+            && self.rx.peek().is_none()
+            && !self.signal_is_written()
+        {
+            self.gate.set(Gate::AwaitingDoorbell);
         }
     }
 
@@ -398,10 +402,10 @@ impl End {
 
     #[inline]
     pub(crate) fn is_open(&self) -> bool {
-        u64::from(self.status.get().load(Acquire)) | self.peer.farewell.load(Acquire) == 0
+        u64::from(self.status.get().load(Acquire)) | self.peer.close_reason.load(Acquire) == 0
     }
 
-    /// A thorough one, for when nothing has come. After an error, look for messages once more:
+    /// A thorough test, for when nothing has come. After an error, look for messages once more:
     /// the peer may have sent its last between the look and the test.
     pub(crate) fn check_health(&self) -> Result<(), Error> {
         self.check_open()?;
@@ -423,15 +427,15 @@ impl End {
         // No further doorbell will come for what the peer left in the ring.
         self.gate.set(Gate::Open);
         let status = self.status.get().load(Acquire);
-        let farewell = self.peer.farewell.load(Acquire);
-        match usize::try_from(farewell) {
+        let close_reason = self.peer.close_reason.load(Acquire);
+        match usize::try_from(close_reason) {
             _ if status == Status::Misbehaved as u32 => Error::PeerMisbehaved,
             _ if status == Status::Deadlocked as u32 => Error::Deadlock,
             Ok(0) if status == Status::Closed as u32 => Error::Closed,
             Ok(0) if status == Status::Crashed as u32 => Error::PeerCrashed,
             // A peer that drops its end as it fails has still crashed.
             Ok(1) if status == Status::Crashed as u32 => Error::PeerCrashed,
-            Ok(reason @ 1..) if reason <= FAREWELLS.len() => FAREWELLS[reason - 1],
+            Ok(reason @ 1..) if reason <= CLOSE_REASONS.len() => CLOSE_REASONS[reason - 1],
             _ => self.violated(Violation),
         }
     }
@@ -451,12 +455,12 @@ impl End {
         self.status.set(&BROKEN);
         self.gate.set(Gate::Shut);
         self.common.set_over();
-        let reason = FAREWELLS.iter().position(|&known| known == error);
+        let reason = CLOSE_REASONS.iter().position(|&known| known == error);
         self.own
-            .farewell
+            .close_reason
             .store(reason.unwrap_or(0) as u64 + 1, Release);
         if self.wake.after(Changes::ANY).is_some() {
-            self.ring(Ring { room: true });
+            self.notify(Ring { room: true });
         }
         if error == Error::PeerMisbehaved {
             self.common.platform.cut_off(self.common.link);

@@ -144,7 +144,7 @@ impl Geometry {
 
     /// The bytes of memory that each end needs for itself.
     pub const fn private_size(self) -> usize {
-        STATE_BYTES + 8 * (self.message_words() + self.shelf_words())
+        STATE_BYTES + 8 * (self.message_words() + self.reply_table_words())
     }
 
     pub(crate) const fn message_words(self) -> usize {
@@ -152,7 +152,7 @@ impl Geometry {
     }
 
     /// An entry for each call and each event, then a suffix for each call.
-    pub(crate) const fn shelf_words(self) -> usize {
+    pub(crate) const fn reply_table_words(self) -> usize {
         self.depth() * (2 * (ENTRY_PREFIX_WORDS + self.message_words()) + CALL_SUFFIX_WORDS)
     }
 

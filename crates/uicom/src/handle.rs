@@ -12,7 +12,7 @@ pub(crate) use self::weak::Weak;
 use crate::outbox::Outbox;
 use crate::platform::{Link, Memory, Parts, Platform};
 use crate::pool::LastPool;
-use crate::shelf::Shelf;
+use crate::reply_table::ReplyTable;
 use crate::{Geometry, Peer};
 
 const MAX_HANDLES: u32 = u32::MAX / 2;
@@ -25,7 +25,7 @@ pub(crate) struct Common {
     pub(crate) member_id: u32,
     pub(crate) last_pool: LastPool,
     pub(crate) geometry: Geometry,
-    pub(crate) shelf: Shelf,
+    pub(crate) replies: ReplyTable,
     pub(crate) outbox: Outbox,
     memory: Memory,
     over: AtomicBool,
@@ -33,12 +33,12 @@ pub(crate) struct Common {
     anchored: anchor::Anchored,
 }
 
-// SAFETY: all its fields are `Sync` but the shelf, which points to atomics, and `memory`, which
-// only the last handle reads.
+// SAFETY: all its fields are `Sync` but the reply table, which points to atomics, and `memory`,
+// which only the last handle reads.
 unsafe impl Sync for Common {}
 
 impl Common {
-    pub(crate) fn new(parts: Parts, shelf: Shelf) -> Self {
+    pub(crate) fn new(parts: Parts, replies: ReplyTable) -> Self {
         Self {
             platform: parts.platform,
             link: parts.link,
@@ -48,7 +48,7 @@ impl Common {
             peer: parts.peer,
             geometry: parts.geometry,
             memory: parts.memory,
-            shelf,
+            replies,
             outbox: Outbox::default(),
             over: AtomicBool::new(false),
             handles: AtomicU32::new(0),

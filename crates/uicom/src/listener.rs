@@ -66,7 +66,7 @@ impl Source for Listener {
         self.next.is_some()
     }
 
-    /// A new connection always rings.
+    /// A new connection always comes with a doorbell.
     fn arm(&mut self, _: Arm) {}
 
     fn waiting(&self) -> Waiting<'_> {

@@ -9,7 +9,7 @@ const CHANGED: u32 = 1;
 /// The client has a budget. It shares a word with the other, so that one test rules out both.
 const BUDGETED: u32 = 2;
 
-/// What other threads have left on a shelf for the thread that owns the connection.
+/// What other threads have left in a reply table for the thread that owns the connection.
 #[derive(Default)]
 pub(crate) struct Outbox {
     flags: AtomicU32,
@@ -53,13 +53,13 @@ impl Outbox {
 /// One connection's counts of events. Only the server touches the last three.
 #[derive(Default)]
 pub(crate) struct Events {
-    /// How many have a place here.
+    /// How many have an entry here.
     pub(crate) waiting: AtomicU32,
-    /// Where to start looking for a free place.
+    /// Where to start looking for a free entry.
     pub(crate) next_free: AtomicU32,
-    /// Where to start looking for one to send, so that places take turns.
+    /// Where to start looking for one to send, so that entries take turns.
     pub(crate) next_turn: AtomicU32,
-    /// How many have gone to the client's shared places.
+    /// How many have gone to the client's shared entries.
     pub(crate) shared_sent: AtomicU32,
     /// The call that the last of those was for.
     pub(crate) last_shared: AtomicU32,

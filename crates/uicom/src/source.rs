@@ -10,7 +10,7 @@ pub trait Source {
     /// Whether there is work, or an error to report. It may say yes in vain, but not for ever.
     fn is_ready(&mut self) -> bool;
 
-    /// Asks for a doorbell when it becomes ready. What came before may never ring, so look again.
+    /// Asks for a doorbell when it becomes ready. What came before may get none, so look again.
     fn arm(&mut self, arm: Arm);
 
     /// How to wait for it.
@@ -27,8 +27,8 @@ pub trait Handler: Source {
     fn poll(&mut self, budget: u32) -> Progress;
 
     /// A shortcut for a runtime that knows which line of [`Bells`](crate::platform::Bells) has just
-    /// rung, while the handler is armed with [`Arm::Always`]. If it says true, that ring needs no
-    /// [`Handler::poll`].
+    /// rung, while the handler is armed with [`Arm::Always`]. If it says true, that doorbell needs
+    /// no [`Handler::poll`].
     #[inline]
     fn poll_line(&mut self, line: u8) -> bool {
         let _ = line;

@@ -1,9 +1,9 @@
-//! The protocol that decides when to ring, and loses no wake-up.
+//! The protocol that decides when to notify the peer, and loses no wake-up.
 //!
 //! Each end has a *wake word*. Before it sleeps, an end writes there what it waits for, with a new
 //! round number, and looks once more. After changing anything, an end reads the peer's word, and
-//! rings if the change is wanted and it has not yet rung in that round. So a sleeper is rung once
-//! however much arrives, and has nothing to undo when it wakes.
+//! notifies it if the change is wanted and it has not yet done so in that round. So a sleeper is
+//! notified once however much arrives, and has nothing to undo when it wakes.
 
 use core::cell::Cell;
 use core::ops::BitOr;
@@ -13,8 +13,8 @@ use crate::platform::{Delivery, Ring};
 use crate::ring::Word;
 use crate::sync::fence;
 
-/// The changes for which an end wants a ring every time lie this far above those for which it wants
-/// one in the round.
+/// The changes for which an end wants a doorbell every time lie this far above those for which it
+/// wants one in the round.
 const EVERY_TIME_SHIFT: u32 = 2;
 const ROUND_SHIFT: u32 = 8;
 
@@ -65,7 +65,7 @@ pub(crate) struct Wake {
     own: Word,
     peer: Word,
     outgoing: Delivery,
-    /// The peer's word when we last rang for its round.
+    /// The peer's word when we last notified it in its round.
     answered: Cell<u64>,
     round: Cell<u32>,
 }
@@ -81,7 +81,7 @@ impl Wake {
         }
     }
 
-    /// Asks for a ring. The caller must then look for the changes once more.
+    /// Asks for a doorbell. The caller must then look for the changes once more.
     #[inline]
     pub(crate) fn ask(&self, wanted: Changes, every_time: bool) {
         let round = self.round.get().wrapping_add(1);
@@ -94,19 +94,19 @@ impl Wake {
         fence(SeqCst);
     }
 
-    /// Asks for no more rings.
+    /// Asks for no more doorbells.
     pub(crate) fn withdraw(&self) {
         self.own.store(0, Relaxed);
     }
 
-    /// The ring, if any, that is due now that `changes` are in shared memory.
+    /// The doorbell, if any, that is due now that `changes` are in shared memory.
     #[inline]
     pub(crate) fn after(&self, changes: Changes) -> Option<Ring> {
-        self.can_ring().then(|| self.due(changes))?
+        self.has_doorbell().then(|| self.due(changes))?
     }
 
     #[inline]
-    pub(crate) fn can_ring(&self) -> bool {
+    pub(crate) fn has_doorbell(&self) -> bool {
         self.outgoing != Delivery::Never
     }
 

@@ -1,4 +1,5 @@
-//! Deferred replies, events and the shelf, under the interleavings and orderings that loom tries.
+//! Deferred replies, events and the reply table, under the interleavings and orderings that loom
+//! tries.
 //!
 //! A lost wake-up shows as a deadlock. Run them with `cargo xtask test service::loom`.
 

@@ -155,7 +155,7 @@ impl<'a> Vandal<'a> {
 
     /// Whether the victim has ended the connection.
     pub fn is_dropped(&self) -> bool {
-        self.words[VICTIM.farewell].load(Acquire) != 0
+        self.words[VICTIM.close_reason].load(Acquire) != 0
     }
 
     fn damage(&mut self) -> u64 {

@@ -25,7 +25,7 @@ pub const CONTROL_WORDS: usize = 48;
 #[derive(Clone, Copy, Debug)]
 pub struct Half {
     pub wake: usize,
-    pub farewell: usize,
+    pub close_reason: usize,
     pub fingerprint: usize,
     pub taken: usize,
     pub signals: usize,
@@ -44,7 +44,7 @@ impl Half {
         };
         Self {
             wake,
-            farewell: wake + 1,
+            close_reason: wake + 1,
             fingerprint: wake + 2,
             taken,
             signals: taken + 1,

@@ -233,7 +233,7 @@ fn a_buffer_that_is_passed_on_writes_these_words() -> Outcome {
     let [sender, receiver] = [a, b].map(|domain| read(domain.tap_pool("pool").unwrap()));
     let number = sender[9];
     assert_eq!(uicom::Peer::new(0, "", number).connection(), connection);
-    // A row is an entry, a parcel, the bytes written and two counts. After the rows come the
+    // A row is an entry, a message id, the bytes written and two counts. After the rows come the
     // cursor and two counts of buffers lent.
     let written = 5 << 32 | 4;
     assert_eq!((&sender[..8], &receiver[..8]), (&[0; 8][..], &[0; 8][..]));

@@ -298,7 +298,7 @@ fn a_cancelled_call_frees_its_place_even_if_its_answer_is_ready() {
     let client = shop.client("a");
     let (mut events, first) = (client.watch().unwrap(), client.start_defer().unwrap());
     shop.finish();
-    // Events fill the ring, so that the answer stays on the server's shelf.
+    // Events fill the ring, so that the answer stays in the server's reply table.
     let ledger = shop.server.service_mut();
     (0..2).for_each(|_| ledger.events[0].try_send(0).unwrap());
     shop.server.poll(1);

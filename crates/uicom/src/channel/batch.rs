@@ -3,7 +3,7 @@
 //! What limits a stream between cores is the cache lines that it moves. So a batch packs messages
 //! into a slot, one after another, under one header, and the slot goes back when the last is taken.
 
-use super::{Channel, Taken, Tally};
+use super::{Channel, Counts, Taken};
 use crate::end::End;
 use crate::message::in_place::Received;
 use crate::message::{Decoder, Message, OwnedMessage, Shape};
@@ -15,7 +15,7 @@ impl<S: OwnedMessage, R: OwnedMessage> Channel<S, R> {
     const SEND_BOUND: Option<usize> = packing_bound(<S as Message>::SHAPE);
     const RECV_BOUND: Option<usize> = packing_bound(<R as Message>::SHAPE);
 
-    /// Sends as many messages as there is room for, rings once, and says how many it sent.
+    /// Sends as many messages as there is room for, notifies once, and says how many it sent.
     ///
     /// It takes a message from the iterator only when there is room for it. One that is too large
     /// ends the batch, and comes back in the error.
@@ -29,7 +29,7 @@ impl<S: OwnedMessage, R: OwnedMessage> Channel<S, R> {
         Ok(count)
     }
 
-    /// Sends all the messages, waiting for room, and rings once for each ringful.
+    /// Sends all the messages, waiting for room, and notifies the peer once for each full ring.
     ///
     /// Messages share a slot for as long as the largest of their type would still fit, unless the
     /// type holds a [`Buffer`](crate::pool::Buffer). So a ring can hold more than `depth` of them,
@@ -66,7 +66,7 @@ impl<S: OwnedMessage, R: OwnedMessage> Channel<S, R> {
     }
 
     /// Passes `each` the messages that are there, at most `limit`, and says how many. It fails with
-    /// [`Error::Empty`] if there are none. The peer is rung once, if it waits for room.
+    /// [`Error::Empty`] if there are none. The peer is notified once, if it waits for room.
     #[inline]
     pub fn try_recv_batch(&mut self, limit: usize, each: impl FnMut(R)) -> Result<usize, Error> {
         self.drain(Self::try_take, limit, each)
@@ -125,7 +125,7 @@ impl<S: OwnedMessage, R: OwnedMessage> Channel<S, R> {
     fn fill_slot(&mut self, messages: &mut impl Iterator<Item = S>) -> Result<bool, SendError<S>> {
         let (end, slot) = (self.end(), self.end().tx.body());
         // An answer has a kind of its own, and so a slot of its own.
-        let packs = |&bound: &usize| bound <= slot.capacity() && self.tally.owed == 0;
+        let packs = |&bound: &usize| bound <= slot.capacity() && self.counts.owed == 0;
         let Some(bound) = Self::SEND_BOUND.filter(packs) else {
             let put = |message| self.put(Ok(()), message).map(|()| false);
             return messages.next().map_or(Ok(true), put);
@@ -165,7 +165,7 @@ impl<S: OwnedMessage, R: OwnedMessage> Channel<S, R> {
             first(self, message)?;
             message.pass_to(&mut each);
         }
-        let (end, tally, mut left) = (self.connection.end(), &mut self.tally, limit - 1);
+        let (end, counts, mut left) = (self.connection.end(), &mut self.counts, limit - 1);
         // An error ends the connection, so the next operation reports it.
         while left > 0
             && let Some(arrival) = end.peek()
@@ -174,12 +174,12 @@ impl<S: OwnedMessage, R: OwnedMessage> Channel<S, R> {
             if is_batch {
                 // What ends before the batch's last word cannot free the slot, so it needs no test.
                 let inner = arrival.header.claimed_len().saturating_sub(8);
-                let (inner, mut word) = (arrival.body.at_most(inner), tally.unpacked);
+                let (inner, mut word) = (arrival.body.at_most(inner), counts.unpacked);
                 let message = &mut Received::new();
                 while left > 0
                     && let Some(next) = Self::read_packed(end, inner, word, message)
                 {
-                    (word, tally.unpacked) = (next, next);
+                    (word, counts.unpacked) = (next, next);
                     message.pass_to(&mut each);
                     left -= 1;
                 }
@@ -191,9 +191,9 @@ impl<S: OwnedMessage, R: OwnedMessage> Channel<S, R> {
             let taken = if is_batch {
                 // `take` would get here too, but through it a stream of one message to a slot is
                 // nearly three times slower.
-                Self::unpack(end, arrival, tally, message).map(|()| Taken::Message)
+                Self::unpack(end, arrival, counts, message).map(|()| Taken::Message)
             } else {
-                Self::take(end, arrival, tally, message)
+                Self::take(end, arrival, counts, message)
             };
             let Ok(Taken::Message) = taken else {
                 break;
@@ -212,19 +212,19 @@ impl<S: OwnedMessage, R: OwnedMessage> Channel<S, R> {
     pub(super) fn unpack(
         end: &End,
         arrival: Arrival<'_>,
-        tally: &mut Tally,
+        counts: &mut Counts,
         to: &mut Received<R>,
     ) -> Result<(), Error> {
         if arrival.tag != Self::RECV_TAG {
             return Err(end.fail(Error::TypeMismatch));
         }
         let claimed = arrival.header.claimed_len();
-        let next = Self::read_packed(end, arrival.body, tally.unpacked, to)
+        let next = Self::read_packed(end, arrival.body, counts.unpacked, to)
             .filter(|&next| 8 * next <= claimed)
             .ok_or_else(|| end.fail(Error::PeerMisbehaved))?;
-        tally.unpacked = next;
+        counts.unpacked = next;
         if 8 * next == claimed {
-            tally.unpacked = 0;
+            counts.unpacked = 0;
             end.release();
         }
         Ok(())

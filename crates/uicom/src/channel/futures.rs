@@ -72,7 +72,7 @@ impl<S: OwnedMessage, R: OwnedMessage> Channel<S, R> {
             let end = self.connection.end();
             let (arrival, answer) = (end.look(|| end.peek()), &mut Received::new());
             match arrival
-                .and_then(|arrival| Self::take_answer(end, arrival, &mut self.tally.asked, answer))
+                .and_then(|arrival| Self::take_answer(end, arrival, &mut self.counts.asked, answer))
             {
                 Ok(Taken::Message) => return Ok(answer.take()),
                 Ok(Taken::Late) | Err(Error::Empty) => {}

@@ -43,7 +43,7 @@ const ANSWER_UNSENDABLE: u64 = 1;
 /// | [`try_recv_batch`](Self::try_recv_batch) | [`recv_batch`](Self::recv_batch) | `recv_batch_until` | `recv_batch_async` |
 pub struct Channel<S = (), R = S> {
     connection: Connection,
-    tally: Tally,
+    counts: Counts,
     /// How many turns its futures have had since one last let others run.
     streak: u8,
     types: PhantomData<fn(S) -> R>,
@@ -51,7 +51,7 @@ pub struct Channel<S = (), R = S> {
 
 /// What a channel keeps count of between operations.
 #[derive(Default)]
-struct Tally {
+struct Counts {
     /// The peer's calls that have been received and not answered.
     owed: u32,
     /// Our calls that have no answer yet. All but the last have been given up.
@@ -75,7 +75,7 @@ impl<S: OwnedMessage, R: OwnedMessage> Channel<S, R> {
     pub fn new(connection: Connection) -> Self {
         Self {
             connection,
-            tally: Tally::default(),
+            counts: Counts::default(),
             streak: 0,
             types: PhantomData,
         }
@@ -221,7 +221,7 @@ impl<S: OwnedMessage, R: OwnedMessage> Channel<S, R> {
         loop {
             let end = self.connection.end();
             let taken = match end.wait_for_message(&mut waiter) {
-                Ok(arrival) => Self::take_answer(end, arrival, &mut self.tally.asked, answer),
+                Ok(arrival) => Self::take_answer(end, arrival, &mut self.counts.asked, answer),
                 Err(error) => Err(error),
             };
             match taken {

@@ -1,10 +1,10 @@
 //! The steps that a channel's operations, futures and handlers share.
 
-use super::{ANSWER_TOO_LARGE, ANSWER_UNSENDABLE, Channel, Taken, Tally, is_answer};
+use super::{ANSWER_TOO_LARGE, ANSWER_UNSENDABLE, Channel, Counts, Taken, is_answer};
 use crate::end::End;
 use crate::message::in_place::Received;
 use crate::message::{Decoder, Encoder, OwnedMessage};
-use crate::pool::{self, Parcel, Route, Staged};
+use crate::pool::{self, MessageId, Route, Staged};
 use crate::ring::{Arrival, Body, Kind};
 use crate::wait::Waiter;
 use crate::wake::Changes;
@@ -74,9 +74,9 @@ impl<S: OwnedMessage, R: OwnedMessage> Channel<S, R> {
 
     #[inline]
     pub(super) fn publish(&mut self, len: usize) -> u32 {
-        let kind = match self.tally.owed.checked_sub(1) {
+        let kind = match self.counts.owed.checked_sub(1) {
             Some(owed) => {
-                self.tally.owed = owed;
+                self.counts.owed = owed;
                 Kind::ANSWER
             }
             None => Kind::MESSAGE,
@@ -97,7 +97,7 @@ impl<S: OwnedMessage, R: OwnedMessage> Channel<S, R> {
 
     #[inline]
     pub(super) fn ask(&mut self, len: usize) -> u32 {
-        self.tally.asked = self.tally.asked.saturating_add(1);
+        self.counts.asked = self.counts.asked.saturating_add(1);
         let sequence = self.end().tx.publish(Kind::QUESTION, Self::SEND_TAG, len);
         self.end().announce(Changes::ARRIVAL);
         sequence
@@ -109,8 +109,8 @@ impl<S: OwnedMessage, R: OwnedMessage> Channel<S, R> {
         let staged = self.stage(answer);
         match staged {
             Ok(len) => drop(self.publish(len)),
-            Err(error) if self.tally.owed > 0 => {
-                self.tally.owed -= 1;
+            Err(error) if self.counts.owed > 0 => {
+                self.counts.owed -= 1;
                 let tag = match error {
                     Error::TooLarge => ANSWER_TOO_LARGE,
                     _ => ANSWER_UNSENDABLE,
@@ -133,7 +133,7 @@ impl<S: OwnedMessage, R: OwnedMessage> Channel<S, R> {
         }
         match end.peek() {
             Some(arrival) if is_answer(arrival) => {
-                Self::drop_late(end, &mut self.tally.asked).map(|()| false)
+                Self::drop_late(end, &mut self.counts.asked).map(|()| false)
             }
             Some(_) => Err(Error::Unread),
             None => Ok(false),
@@ -147,7 +147,7 @@ impl<S: OwnedMessage, R: OwnedMessage> Channel<S, R> {
         let end = self.connection.end();
         loop {
             let arrival = end.look(|| end.peek())?;
-            if let Taken::Message = Self::take(end, arrival, &mut self.tally, to)? {
+            if let Taken::Message = Self::take(end, arrival, &mut self.counts, to)? {
                 return Ok(());
             }
         }
@@ -162,7 +162,7 @@ impl<S: OwnedMessage, R: OwnedMessage> Channel<S, R> {
         let end = self.connection.end();
         loop {
             let arrival = end.wait_for_message(waiter)?;
-            if let Taken::Message = Self::take(end, arrival, &mut self.tally, to)? {
+            if let Taken::Message = Self::take(end, arrival, &mut self.counts, to)? {
                 return Ok(());
             }
         }
@@ -172,15 +172,15 @@ impl<S: OwnedMessage, R: OwnedMessage> Channel<S, R> {
     pub(super) fn take(
         end: &End,
         arrival: Arrival<'_>,
-        tally: &mut Tally,
+        counts: &mut Counts,
         to: &mut Received<R>,
     ) -> Result<Taken, Error> {
         match arrival.header.kind() {
             Kind::MESSAGE => {}
-            Kind::QUESTION => tally.owed = tally.owed.saturating_add(1),
-            Kind::BATCH => return Self::unpack(end, arrival, tally, to).map(|()| Taken::Message),
+            Kind::QUESTION => counts.owed = counts.owed.saturating_add(1),
+            Kind::BATCH => return Self::unpack(end, arrival, counts, to).map(|()| Taken::Message),
             Kind::ANSWER | Kind::REFUSAL => {
-                return Self::drop_late(end, &mut tally.asked).map(|()| Taken::Late);
+                return Self::drop_late(end, &mut counts.asked).map(|()| Taken::Late);
             }
             _ => return Err(end.unexpected(arrival.header.kind())),
         }
@@ -231,11 +231,11 @@ impl<S: OwnedMessage, R: OwnedMessage> Channel<S, R> {
         Ok(())
     }
 
-    /// Follows the taking of a message. One from the midst of a batch has made no room, and to ring
-    /// for each would look like a flood.
+    /// Follows the taking of a message. One from the midst of a batch has made no room, and a
+    /// doorbell for each would look like a flood.
     #[inline]
     pub(super) fn announce_room(&self) {
-        if self.tally.unpacked == 0 {
+        if self.counts.unpacked == 0 {
             self.end().announce(Changes::ROOM);
         }
     }
@@ -247,7 +247,7 @@ impl<S: OwnedMessage, R: OwnedMessage> Channel<S, R> {
             .ok_or_else(|| end.fail(Error::PeerMisbehaved))?;
         pool::discard(
             &end.common,
-            Parcel::message(&end.common.peer, end.expected()),
+            MessageId::message(&end.common.peer, end.expected()),
         );
         end.release();
         end.announce(Changes::ROOM);

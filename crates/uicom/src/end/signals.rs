@@ -2,7 +2,7 @@
 //!
 //! Nothing limits how fast an end may signal, so a doorbell for each would look like a flood to a
 //! slower receiver. The receiver therefore publishes the count that it has seen, and a sender that
-//! is far ahead of that stops ringing until the receiver has caught up.
+//! is far ahead of that stops notifying it until the receiver has caught up.
 
 use core::cell::Cell;
 use core::sync::atomic::AtomicU32;
@@ -14,13 +14,13 @@ use crate::platform::Delivery;
 use crate::sync::fence;
 use crate::wake::Changes;
 
-/// How far beyond the receiver's published count signals may ring.
+/// How far beyond the receiver's published count signals still notify it.
 const MAX_LEAD: u64 = 8;
-/// How far the published count may lag. It is below [`MAX_LEAD`], so a sender never stops ringing
-/// for a receiver that has taken everything.
+/// How far the published count may lag. It is below [`MAX_LEAD`], so a sender never stops
+/// notifying a receiver that has taken everything.
 const MAX_LAG: u64 = 4;
-/// In place of the count seen, from a receiver that wants every ring.
-const RING_ALWAYS: u64 = u64::MAX;
+/// In place of the count seen, from a receiver that wants every notification.
+const NOTIFY_ALWAYS: u64 = u64::MAX;
 
 pub(super) struct Signals {
     /// The peer's count, when this end last looked.
@@ -29,9 +29,9 @@ pub(super) struct Signals {
     published: Cell<u64>,
     /// How often it has been. Atomic only so that a [`Meter`](crate::platform::Meter) can read it.
     publications: AtomicU32,
-    /// The next signal may need no ring. Finding out takes a cache line that the peer writes, so
-    /// that is done after each ring, and not before.
-    hesitant: Cell<bool>,
+    /// The next signal may need no doorbell. Finding out takes a cache line that the peer writes,
+    /// so that is done after each notification, and not before.
+    throttled: Cell<bool>,
 }
 
 impl Signals {
@@ -40,11 +40,11 @@ impl Signals {
             seen: Cell::new(0),
             published: Cell::new(0),
             publications: AtomicU32::new(0),
-            hesitant: Cell::new(outgoing == Delivery::Never),
+            throttled: Cell::new(outgoing == Delivery::Never),
         }
     }
 
-    /// Each count that is published lets the peer ring so many times more.
+    /// Each count that is published lets the peer notify us so many times more.
     pub(super) fn traffic(&self) -> u32 {
         self.publications
             .load(Relaxed)
@@ -53,10 +53,10 @@ impl Signals {
 }
 
 impl End {
-    /// A platform that records no rings cannot make up for one that the sender has left out.
+    /// A platform that records no doorbells cannot make up for one that the sender has left out.
     pub(super) fn open_signals(&self) {
         if self.bells.is_none() {
-            self.own.signals_seen.store(RING_ALWAYS, Relaxed);
+            self.own.signals_seen.store(NOTIFY_ALWAYS, Relaxed);
         }
     }
 
@@ -65,31 +65,31 @@ impl End {
         self.check_open()?;
         // A peer that rewrites the count fools only itself.
         self.own.signals.fetch_add(1, Release);
-        if (!self.signals.hesitant.get() || self.ends_hesitation())
+        if (!self.signals.throttled.get() || self.ends_throttling())
             && let Some(ring) = self.wake.due(Changes::ARRIVAL)
         {
-            self.ring(ring);
-            self.signals.hesitant.set(self.is_far_ahead());
+            self.notify(ring);
+            self.signals.throttled.set(self.is_far_ahead());
         }
         Ok(())
     }
 
     #[cold]
-    fn ends_hesitation(&self) -> bool {
-        if !self.wake.can_ring() {
+    fn ends_throttling(&self) -> bool {
+        if !self.wake.has_doorbell() {
             return false;
         }
         // Pairs with the fence in `publish_signals_seen`. Without both, we could miss that the peer
         // has caught up while it misses this signal, and nothing would tell it.
         fence(SeqCst);
-        self.signals.hesitant.set(self.is_far_ahead());
-        !self.signals.hesitant.get()
+        self.signals.throttled.set(self.is_far_ahead());
+        !self.signals.throttled.get()
     }
 
     #[inline]
     fn is_far_ahead(&self) -> bool {
         let seen = self.peer.signals_seen.load(Relaxed);
-        seen != RING_ALWAYS && self.own.signals.load(Relaxed).wrapping_sub(seen) > MAX_LEAD
+        seen != NOTIFY_ALWAYS && self.own.signals.load(Relaxed).wrapping_sub(seen) > MAX_LEAD
     }
 
     #[inline]
@@ -140,13 +140,14 @@ impl End {
             return;
         }
         self.own.signals_seen.store(seen.get(), Relaxed);
-        // Pairs with the fence in `ends_hesitation`.
+        // Pairs with the fence in `ends_throttling`.
         fence(SeqCst);
         let count = self.peer.signals.load(Relaxed);
-        // A signal that came before the sender could see our count has had no ring. Whoever is
+        // A signal that came before the sender could see our count has had no doorbell. Whoever is
         // about to sleep looks first, but these two wait for one.
-        let needs_ring = self.standing.get().is_some() || self.gate.get() == Gate::Unrung;
-        if count != seen.get() && count.wrapping_sub(before) > MAX_LEAD && needs_ring {
+        let needs_doorbell =
+            self.standing.get().is_some() || self.gate.get() == Gate::AwaitingDoorbell;
+        if count != seen.get() && count.wrapping_sub(before) > MAX_LEAD && needs_doorbell {
             self.common.poke();
         }
     }

@@ -28,7 +28,7 @@ impl End {
         Ok(())
     }
 
-    /// Whether the peer never rings.
+    /// Whether the peer has no doorbell to this end.
     #[inline]
     pub(crate) fn is_polled(&self) -> bool {
         self.incoming == Delivery::Never
@@ -50,7 +50,7 @@ impl End {
         }
     }
 
-    /// What this end has asked to be rung for every time.
+    /// What this end has asked to be notified of every time.
     #[inline]
     pub(crate) fn standing(&self) -> Option<Changes> {
         self.standing.get()

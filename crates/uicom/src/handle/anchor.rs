@@ -1,8 +1,8 @@
 //! The counts behind weak references to ends.
 //!
-//! An `Arc` keeps its counts in the allocation, which a `Weak` therefore pins. Here that allocation is
-//! the connection, which counts against a client's quota. So the counts are in a static *anchor*,
-//! which the end gives up when it is over.
+//! An `Arc` keeps its counts in the allocation, which a `Weak` therefore pins. Here that allocation
+//! is the connection, which counts against a client's quota. So the counts are in a static
+//! *anchor*, which the end gives up when it is over.
 
 use core::ptr;
 use core::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed};

@@ -15,8 +15,8 @@ const LINE_BITS: u32 = 6;
 pub struct Bells {
     count: AtomicU32,
     handling: AtomicBool,
-    /// The count after a ring, shifted over its line. A reader that finds another count there has
-    /// been overtaken, or has overtaken the writer.
+    /// The count after a doorbell, shifted over its line. A reader that finds another count there
+    /// has been overtaken, or has overtaken the writer.
     log: [AtomicU32; LOG_LEN],
 }
 
@@ -38,7 +38,7 @@ impl Bells {
         }
     }
 
-    /// Records a ring on `line`, which is below 64. Any thread or handler may call it.
+    /// Records a doorbell on `line`, which is below 64. Any thread or handler may call it.
     #[inline]
     pub fn ring(&self, line: u8) {
         let count = self.count.fetch_add(1, Ordering::AcqRel).wrapping_add(1);
@@ -46,7 +46,7 @@ impl Bells {
         self.log[count as usize % LOG_LEN].store(entry, Ordering::Release);
     }
 
-    /// Records a ring on each line whose bit is set.
+    /// Records a doorbell on each line whose bit is set.
     #[inline]
     pub fn ring_each(&self, mut lines: u64) {
         while lines != 0 {
@@ -61,13 +61,13 @@ impl Bells {
         self.log[count as usize % LOG_LEN].store(!count << LINE_BITS, Ordering::Release);
     }
 
-    /// How many rings there have been; it wraps.
+    /// How many doorbells there have been; it wraps.
     #[inline]
     pub fn count(&self) -> u32 {
         self.count.load(Ordering::Acquire)
     }
 
-    /// A cursor that has seen every ring so far.
+    /// A cursor that has seen every doorbell so far.
     #[inline]
     pub fn cursor(&self) -> Cursor {
         Cursor(self.count())

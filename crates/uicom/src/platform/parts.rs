@@ -71,11 +71,11 @@ pub struct Parts {
     pub peer: Peer,
     /// The id by which pools list the peer, if that is not its [`Peer::id`].
     pub member_id: Option<u32>,
-    /// When the peer rings this end.
+    /// When the peer notifies this end.
     pub incoming: Delivery,
-    /// When this end rings the peer.
+    /// When this end notifies the peer.
     pub outgoing: Delivery,
-    /// The line of [`Bells`](super::Bells) on which the peer's rings are recorded, below 64.
+    /// The line of [`Bells`](super::Bells) on which the peer's doorbells are recorded, below 64.
     pub line: u8,
     /// A [`Status`](super::Status) that the peer cannot write. After changing it, ring
     /// [`Bells::CONTROL`](super::Bells::CONTROL). It is not read after [`Platform::close`].

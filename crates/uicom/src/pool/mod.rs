@@ -17,7 +17,7 @@ use core::time::Duration;
 pub use buffer::Buffer;
 pub(crate) use discard::{discard, discard_all};
 pub(crate) use last_pool::LastPool;
-pub(crate) use ledger::Parcel;
+pub(crate) use ledger::MessageId;
 pub use ledger::PoolMember;
 pub use parts::{Pool, PoolParts};
 pub(crate) use route::Route;

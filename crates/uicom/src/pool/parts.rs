@@ -7,7 +7,8 @@ use crate::platform::Platform;
 use crate::sync::AtomicU64;
 use crate::wait::Expiry;
 
-/// A pool of [`Buffer`](super::Buffer)s, as one of its members sees it. Any thread or handler may use it.
+/// A pool of [`Buffer`](super::Buffer)s, as one of its members sees it. Any thread or handler may
+/// use it.
 ///
 /// Each member has a number of *credits*, and can have that many buffers out at a time. A credit
 /// comes back when whoever then holds the buffer drops it, or dies.

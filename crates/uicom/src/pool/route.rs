@@ -1,6 +1,6 @@
 //! What an encoder must know to pass buffers on.
 
-use super::Parcel;
+use super::MessageId;
 use crate::end::End;
 use crate::handle::Common;
 
@@ -25,12 +25,12 @@ impl<'a> Route<'a> {
     }
 
     #[inline(always)]
-    pub(super) fn parcel(self) -> Parcel {
+    pub(super) fn message_id(self) -> MessageId {
         let peer = &self.common().peer;
         match self {
-            Self::Next(end) => Parcel::message(peer, end.tx.sent().wrapping_add(1)),
-            Self::Reply(_, call) => Parcel::reply(peer, call),
-            Self::Event(_, call, number) => Parcel::event(peer, call, number),
+            Self::Next(end) => MessageId::message(peer, end.tx.sent().wrapping_add(1)),
+            Self::Reply(_, call) => MessageId::reply(peer, call),
+            Self::Event(_, call, number) => MessageId::event(peer, call, number),
         }
     }
 }

@@ -1,7 +1,7 @@
 //! The buffers of a message that is being written.
 
 use super::ledger::{Name, Row};
-use super::{Parcel, Pool, Route};
+use super::{MessageId, Pool, Route};
 
 /// The link of a message's first buffer. No pool has its number.
 const NO_LINK: u32 = u32::MAX;
@@ -37,12 +37,12 @@ impl Staged {
     #[inline(always)]
     pub(crate) fn commit(self, route: Route<'_>) {
         if let Some(latest) = core::mem::ManuallyDrop::new(self).0 {
-            let parcel = route.parcel();
-            if let Some(link) = latest.row.unstage(Some(parcel))
+            let message = route.message_id();
+            if let Some(link) = latest.row.unstage(Some(message))
                 && link != NO_LINK
             {
                 core::hint::cold_path();
-                pass_from(latest.pool, Name(link), parcel);
+                pass_from(latest.pool, Name(link), message);
             }
         }
     }
@@ -58,15 +58,15 @@ impl Drop for Staged {
     }
 }
 
-/// A function of its own, so that its caller can keep the parcel in registers.
+/// A function of its own, so that its caller can keep the message id in registers.
 #[inline(never)]
-fn pass_from(known: Pool, name: Name, parcel: Parcel) {
-    unstage_from(known, name, Some(parcel));
+fn pass_from(known: Pool, name: Name, message: MessageId) {
+    unstage_from(known, name, Some(message));
 }
 
 /// Unstages the buffer `name` and those before it. `known` is any pool of the sender's.
 #[inline(never)]
-fn unstage_from(known: Pool, mut name: Name, parcel: Option<Parcel>) {
+fn unstage_from(known: Pool, mut name: Name, message: Option<MessageId>) {
     let pool_of = |name: Name| match name.pool() == known.0.number {
         true => Some(known),
         false => known.0.platform.pool(name.pool()),
@@ -74,7 +74,7 @@ fn unstage_from(known: Pool, mut name: Name, parcel: Option<Parcel>) {
     // Each turn leaves one buffer fewer staged, so this ends whatever the links are.
     while name.0 != NO_LINK
         && let Some(row) = pool_of(name).and_then(|pool| pool.ledgers().own_row(name))
-        && let Some(link) = row.unstage(parcel)
+        && let Some(link) = row.unstage(message)
     {
         name = Name(link);
     }

@@ -4,7 +4,7 @@
 //! of its range, in 32 bits each.
 
 use super::buffer::Held;
-use super::ledger::{Name, Place, Receipt, Ticket};
+use super::ledger::{MemberIndex, Name, Receipt, Ticket};
 use super::{Buffer, Pool};
 use crate::Error;
 use crate::handle::Common;
@@ -70,9 +70,9 @@ impl Message<'_> for Buffer {
     }
 }
 
-/// The pool with this number and the peer's place in it, if both ends are members.
+/// The pool with this number and the peer's index in it, if both ends are members.
 #[cold]
-fn sender(common: &Common, number: u8) -> Option<(Pool, Place)> {
+fn sender(common: &Common, number: u8) -> Option<(Pool, MemberIndex)> {
     let pool = common.platform.pool(number)?;
     let from = pool.ledgers().member(common.member_id)?;
     common.last_pool.set(pool, from);
@@ -86,9 +86,9 @@ fn refuse(common: &Common) -> Result<(), Error> {
     (common.platform.is_crashing().then_some(())).ok_or(Error::Malformed)
 }
 
-/// The peer's place in a buffer's pool, if it may have the buffer. A void one goes to anyone.
+/// The peer's index in a buffer's pool, if it may have the buffer. A void one goes to anyone.
 #[cold]
-fn receiver(held: &Held, common: &Common) -> Result<Option<Place>, Error> {
+fn receiver(held: &Held, common: &Common) -> Result<Option<MemberIndex>, Error> {
     let (parts, ledgers) = (held.pool.0, held.pool.ledgers());
     if !held.row.holds(held.visit) {
         return Ok(None);

@@ -14,8 +14,8 @@ use crate::message::Encoder;
 use crate::message::in_place::ReadTo;
 use crate::platform::Waiting;
 use crate::pool::Route;
+use crate::reply_table::State;
 use crate::ring::{Arrival, Kind};
-use crate::shelf::State;
 use crate::wake::Changes;
 use crate::{Arm, CallError, Connection, Deadline, Error, Source};
 
@@ -141,7 +141,7 @@ impl Client {
         method: &'static Method,
         arguments: impl Arguments,
     ) -> Result<Pending<T>, CallError> {
-        let room = self.make_room_async(method, Need::SlotAndPlace).await;
+        let room = self.make_room_async(method, Need::SlotAndEntry).await;
         self.send_held(room, method, arguments).map(Pending::new)
     }
 
@@ -177,7 +177,7 @@ impl Client {
         method: &'static Method,
         arguments: impl Arguments,
     ) -> Result<Subscription<T>, CallError> {
-        let room = self.make_room_async(method, Need::SlotAndPlace).await;
+        let room = self.make_room_async(method, Need::SlotAndEntry).await;
         self.send_held(room, method, arguments)
             .map(Subscription::new)
     }
@@ -212,7 +212,7 @@ impl Client {
             .map_err(|error| method.failed(error, false))
     }
 
-    /// Sends a call, and holds a place on the shelf for its reply.
+    /// Sends a call, and holds an entry in the reply table for its reply.
     #[inline]
     fn send_held(
         &self,
@@ -220,12 +220,12 @@ impl Client {
         method: &'static Method,
         arguments: impl Arguments,
     ) -> Result<Ticket, CallError> {
-        let (end, shelf) = (self.end(), &self.end().common.shelf);
+        let (end, replies) = (self.end(), &self.end().common.replies);
         self.has_held.set(true);
         room.and_then(|()| {
             let call = end.tx.sent().wrapping_add(1);
-            let index = shelf.hold(call).ok_or(Error::Full)?;
-            let unsent = Finally(|| shelf.call(index).set(State::Free));
+            let index = replies.hold(call).ok_or(Error::Full)?;
+            let unsent = Finally(|| replies.call(index).set(State::Free));
             self.send_shared(Kind::CALL, method, arguments)?;
             core::mem::forget(unsent);
             Ok(Ticket::new(end, method, index, call))
@@ -308,16 +308,16 @@ fn await_reply<'e>(
 
 /// Ready while a result or an event is there to collect, and once the connection is over.
 ///
-/// In an event loop of your own, arm it with [`Arm::Always`]. It is then also rung for room, after a
-/// call has failed with [`Error::Full`].
+/// In an event loop of your own, arm it with [`Arm::Always`]. It is then also notified of room,
+/// after a call has failed with [`Error::Full`].
 impl Source for Client {
     fn is_ready(&mut self) -> bool {
-        let (end, shelf) = (self.end(), &self.end().common.shelf);
+        let (end, replies) = (self.end(), &self.end().common.replies);
         let health = end.check_health();
         let open = self.inbox.sort_all(end).and(health).is_ok();
         self.inbox.tidy(end);
-        let mut places = shelf.calls().chain(shelf.all_events());
-        !open || places.any(|place| matches!(place.state(), State::Filled(_)))
+        let mut entries = replies.calls().chain(replies.all_events());
+        !open || entries.any(|entry| matches!(entry.state(), State::Filled(_)))
     }
 
     /// Room matters too, since a cancellation may be waiting for it.

@@ -1,7 +1,7 @@
 //! Replies and events that a server gives later, from any thread.
 //!
-//! Only the server writes a ring. These types write to the connection's shelf and poke the server,
-//! which copies from there; so they need no lock, and can be used in a preemptive handler.
+//! Only the server writes a ring. These types write to the connection's reply table and poke the
+//! server, which copies from there; so they need no lock, and can be used in a preemptive handler.
 
 use core::fmt;
 use core::marker::PhantomData;
@@ -14,26 +14,26 @@ use crate::end::End;
 use crate::handle::{Common, Weak};
 use crate::message::{Encoder, Message};
 use crate::pool::Route;
+use crate::reply_table::{Entry, State};
 use crate::ring::{Header, Kind};
-use crate::shelf::{Place, State};
 use crate::{Caller, Error, SendError};
 
-/// A call that holds a place on its server's shelf. Dropping it abandons the call.
+/// A call that holds an entry in its server's reply table. Dropping it abandons the call.
 pub(super) struct Deferred {
     end: Weak,
     index: u16,
     is_answered: bool,
     pub(super) call: u32,
-    /// The place's tag while it is held for this call. A call that is no longer wanted may be kept
+    /// The entry's tag while it is held for this call. A call that is no longer wanted may be kept
     /// until `call` has come round again.
     serial: u64,
 }
 
 impl Deferred {
     pub(super) fn hold(end: &End, call: u32) -> Option<Self> {
-        let (shelf, serial) = (&end.common.shelf, end.common.outbox.next_serial());
-        let index = shelf.hold_if(call, |index| events::open(&end.common, index, call))?;
-        shelf.call(index).label(Header(0), serial);
+        let (replies, serial) = (&end.common.replies, end.common.outbox.next_serial());
+        let index = replies.hold_if(call, |index| events::open(&end.common, index, call))?;
+        replies.call(index).label(Header(0), serial);
         const { assert!(crate::Geometry::MAX_DEPTH <= 1 << u16::BITS) };
         Some(Self {
             end: Weak::new(end),
@@ -44,28 +44,28 @@ impl Deferred {
         })
     }
 
-    /// Passes `f` the connection and the call's place, or fails if the call is no longer wanted.
+    /// Passes `f` the connection and the call's entry, or fails if the call is no longer wanted.
     #[inline]
     fn if_wanted(
         &self,
-        f: impl FnOnce(&Common, Place<'_>) -> Result<(), Error>,
+        f: impl FnOnce(&Common, Entry<'_>) -> Result<(), Error>,
     ) -> Result<(), Error> {
         let done = self.end.with(|common| {
-            let place = common.shelf.call(self.index.into());
-            let is_ours = place.is(State::Held(self.call)) && place.contents().tag == self.serial;
-            is_ours.then(|| f(common, place))
+            let entry = common.replies.call(self.index.into());
+            let is_ours = entry.is(State::Held(self.call)) && entry.contents().tag == self.serial;
+            is_ours.then(|| f(common, entry))
         });
         done.flatten().unwrap_or(Err(Error::Closed))
     }
 
     pub(super) fn send<T>(mut self, result: &T, write: impl Write<T>) -> Result<(), Error> {
         let call = self.call;
-        self.finish(Refusal::Abandoned, |common, place| {
+        self.finish(Refusal::Abandoned, |common, entry| {
             let route = Route::Reply(common, call);
-            let encoded = Encoder::run(place.body(), route, |output| write(result, output));
+            let encoded = Encoder::run(entry.body(), route, |output| write(result, output));
             match encoded {
-                Ok(len) => place.label(Header::new(0, Kind::REPLY, len), call.into()),
-                Err(error) => label_refused(place, call, Refusal::of_result(error)),
+                Ok(len) => entry.label(Header::new(0, Kind::REPLY, len), call.into()),
+                Err(error) => label_refused(entry, call, Refusal::of_result(error)),
             }
             encoded.map(drop)
         })
@@ -75,31 +75,31 @@ impl Deferred {
         let _ = self.finish(refusal, |_, _| Ok(()));
     }
 
-    /// Answers with what `fill` leaves in the place. If that is nothing, the call is refused.
+    /// Answers with what `fill` leaves in the entry. If that is nothing, the call is refused.
     fn finish(
         &mut self,
         refusal: Refusal,
-        fill: impl FnOnce(&Common, Place<'_>) -> Result<(), Error>,
+        fill: impl FnOnce(&Common, Entry<'_>) -> Result<(), Error>,
     ) -> Result<(), Error> {
         let call = self.call;
         self.is_answered = true;
-        self.if_wanted(|common, place| {
-            if !place.change(State::Held(call), State::Busy(call)) {
+        self.if_wanted(|common, entry| {
+            if !entry.change(State::Held(call), State::Busy(call)) {
                 return Err(Error::Closed);
             }
-            label_refused(place, call, refusal);
+            label_refused(entry, call, refusal);
             let _handover = Handover {
                 common,
-                place,
+                entry,
                 state: State::Filled(call),
             };
-            fill(common, place)
+            fill(common, entry)
         })
     }
 }
 
-fn label_refused(place: Place<'_>, call: u32, refusal: Refusal) {
-    place.label(Header::new(0, Kind::REFUSAL, 0), refusal.tag(call));
+fn label_refused(entry: Entry<'_>, call: u32, refusal: Refusal) {
+    entry.label(Header::new(0, Kind::REFUSAL, 0), refusal.tag(call));
 }
 
 impl Drop for Deferred {
@@ -168,7 +168,7 @@ impl<T> fmt::Debug for Reply<T> {
 pub struct Subscriber<T> {
     /// A subscription is a call whose reply is its end.
     ending: Reply<()>,
-    /// Events are numbered, since they may take the shelf's places in any order.
+    /// Events are numbered, since they may take the reply table's entries in any order.
     next_number: AtomicU32,
     event: PhantomData<fn() -> T>,
 }
@@ -202,26 +202,26 @@ impl<T> Subscriber<T> {
     where
         T: Message<'a>,
     {
-        match self.shelve(&event) {
+        match self.store(&event) {
             Ok(()) => Ok(()),
             Err(error) => Err(SendError::new(error, Some(event))),
         }
     }
 
-    fn shelve<'a>(&self, event: &impl Message<'a>) -> Result<(), Error> {
+    fn store<'a>(&self, event: &impl Message<'a>) -> Result<(), Error> {
         let Deferred { index, call, .. } = self.ending.deferred;
         self.ending.deferred.if_wanted(|common, _| {
-            let place = events::claim(common, index.into(), call).ok_or(Error::Full)?;
+            let entry = events::claim(common, index.into(), call).ok_or(Error::Full)?;
             let number = self.next_number.fetch_add(1, Relaxed);
-            let label = |len| place.label(Header::new(number, Kind::EVENT, len), call.into());
+            let label = |len| entry.label(Header::new(number, Kind::EVENT, len), call.into());
             label(0);
             let mut handover = Handover {
                 common,
-                place,
+                entry,
                 state: State::Unwanted(call),
             };
             let route = Route::Event(common, call, number);
-            label(Encoder::run(place.body(), route, |output| {
+            label(Encoder::run(entry.body(), route, |output| {
                 event.encode(output)
             })?);
             handover.state = State::Filled(call);
@@ -238,16 +238,16 @@ impl<T> fmt::Debug for Subscriber<T> {
     }
 }
 
-/// Leaves a place to the server when dropped, so that an `encode` that panics strands no client.
+/// Leaves an entry to the server when dropped, so that an `encode` that panics strands no client.
 struct Handover<'a> {
     common: &'a Common,
-    place: Place<'a>,
+    entry: Entry<'a>,
     state: State,
 }
 
 impl Drop for Handover<'_> {
     fn drop(&mut self) {
-        self.place.set(self.state);
+        self.entry.set(self.state);
         self.common.outbox.mark();
         self.common.poke();
     }
@@ -263,7 +263,7 @@ mod tests {
         let hold = || Reply::<u8>::new(Deferred::hold(server.end(), 7).unwrap(), server.peer());
         let stale = hold();
         // Its call is cancelled, and 2^32 messages pass.
-        (server.end().common.shelf.calls()).for_each(|place| place.set(State::Free));
+        (server.end().common.replies.calls()).for_each(|entry| entry.set(State::Free));
         let fresh = hold();
         assert!(!stale.is_wanted());
         assert_eq!(stale.send(1).map_err(Error::from), Err(Error::Closed));

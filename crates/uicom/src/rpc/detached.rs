@@ -11,9 +11,9 @@ use crate::Caller;
 use crate::end::End;
 use crate::handle::{Common, Handle};
 use crate::message::Decoder;
-use crate::pool::{self, Parcel};
+use crate::pool::{self, MessageId};
+use crate::reply_table;
 use crate::ring::{Arrival, Body, Header, Kind};
-use crate::shelf;
 use crate::wake::Changes;
 
 /// A call whose bytes are in `R`. If it is dropped before it has run, the client is told so.
@@ -34,7 +34,10 @@ struct Owed {
 impl Drop for Owed {
     fn drop(&mut self) {
         if let Some(mut reply) = self.reply.take() {
-            pool::discard(&self.common, Parcel::message(&self.common.peer, reply.call));
+            pool::discard(
+                &self.common,
+                MessageId::message(&self.common.peer, reply.call),
+            );
             reply.refuse(self.refusal);
         }
     }
@@ -45,18 +48,18 @@ impl<R: AsMut<[u64]>> Detached<R> {
     pub(super) fn take(end: &End, arrival: Arrival<'_>, room: Option<R>) -> Option<Self> {
         let held = room.and_then(|room| Some((room, Deferred::hold(end, end.expected())?)));
         let Some((mut room, reply)) = held else {
-            refuse(end, Kind::CALL, arrival.tag, Refusal::NoPlace, &[]);
+            refuse(end, Kind::CALL, arrival.tag, Refusal::NoEntry, &[]);
             return None;
         };
         // A length that is too great to copy is also one that decoding cannot arrive at.
-        let _ = shelf::copy(arrival, divide(room.as_mut(), &end.common).0);
+        let _ = reply_table::copy(arrival, divide(room.as_mut(), &end.common).0);
         end.release();
         end.announce(Changes::ROOM);
         Some(Self {
             owed: Owed {
                 common: end.handle(),
                 reply: Some(reply),
-                refusal: Refusal::NoPlace,
+                refusal: Refusal::NoEntry,
             },
             header: arrival.header,
             key: arrival.tag,

@@ -1,53 +1,53 @@
 //! Events at the server: where they wait, and when each may go to the client.
 //!
-//! At each end, a connection's subscriptions share `depth` places for events. One that is not read
-//! can come to fill them all, so each subscription also has a place of its own, for when others have
-//! left it none. The client counts the shared places that it frees in shared memory, and reports that
-//! it has freed a subscription's own with a message.
+//! At each end, a connection's subscriptions share `depth` entries for events. One that is not read
+//! can come to fill them all, so each subscription also has an entry of its own, for when others
+//! have left it none. The client counts the shared entries that it frees in shared memory, and
+//! reports that it has freed a subscription's own with a message.
 //!
-//! An event never enters the ring unless the client has a place for it, so it blocks no reply.
+//! An event never enters the ring unless the client has an entry for it, so it blocks no reply.
 
 use core::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed};
 
-use super::method::OWN_PLACE;
+use super::method::OWN_ENTRY;
 use super::outbox::{has_slot, send};
 use crate::end::End;
 use crate::handle::Common;
-use crate::shelf::{Place, State};
+use crate::reply_table::{Entry, State};
 
-/// In a subscription's [flow word](crate::shelf::Shelf::flow), above the number of its next event:
-/// the client has an event in the subscription's own place.
-const OWN_PLACE_TAKEN: u64 = 1 << 32;
+/// In a subscription's [flow word](crate::reply_table::ReplyTable::flow), above the number of its
+/// next event: the client has an event in the subscription's own entry.
+const OWN_ENTRY_TAKEN: u64 = 1 << 32;
 /// In the same word: the client has dropped the subscription.
 const CANCELLED: u64 = 1 << 33;
 
-/// Takes a place for an event of `call`, whose own place has this index. Any thread may call it.
-pub(super) fn claim(common: &Common, index: usize, call: u32) -> Option<Place<'_>> {
-    let (events, shelf) = (&common.outbox.events, &common.shelf);
-    let (first, own) = (events.next_free.load(Relaxed), shelf.own_event(index));
+/// Takes an entry for an event of `call`, whose own entry has this index. Any thread may call it.
+pub(super) fn claim(common: &Common, index: usize, call: u32) -> Option<Entry<'_>> {
+    let (events, replies) = (&common.outbox.events, &common.replies);
+    let (first, own) = (events.next_free.load(Relaxed), replies.own_event(index));
     let mut has_them_all = true;
     let shared = (0..common.geometry.depth() as u32).find_map(|offset| {
         let number = first.wrapping_add(offset);
-        let place = shelf.event(number);
-        if place.is(State::Free) && place.change(State::Free, State::Busy(call)) {
+        let entry = replies.event(number);
+        if entry.is(State::Free) && entry.change(State::Free, State::Busy(call)) {
             events.next_free.store(number.wrapping_add(1), Relaxed);
-            return Some(place);
+            return Some(entry);
         }
-        has_them_all &= place.call() == Some(call);
+        has_them_all &= entry.call() == Some(call);
         None
     });
-    let place = shared.or_else(|| {
+    let entry = shared.or_else(|| {
         (!has_them_all && own.change(State::Held(call), State::Busy(call))).then_some(own)
     })?;
     events.waiting.fetch_add(1, AcqRel);
-    Some(place)
+    Some(entry)
 }
 
-/// Makes the call's place with this index ready for the events of `call`. It fails while the last
+/// Makes the call's entry with this index ready for the events of `call`. It fails while the last
 /// subscription there, though cancelled, still has an event in it.
 pub(super) fn open(common: &Common, index: usize, call: u32) -> bool {
-    let own = common.shelf.own_event(index);
-    common.shelf.flow(index).store(0, Relaxed);
+    let own = common.replies.own_event(index);
+    common.replies.flow(index).store(0, Relaxed);
     match own.state() {
         idle @ (State::Free | State::Held(_)) => own.change(idle, State::Held(call)),
         _ => false,
@@ -57,8 +57,8 @@ pub(super) fn open(common: &Common, index: usize, call: u32) -> bool {
 /// The client has dropped the subscription with this index. The refusal that follows has it drop the
 /// buffers of any event that is removed here.
 pub(super) fn cancel(common: &Common, index: usize, call: u32) {
-    common.shelf.flow(index).store(CANCELLED, Relaxed);
-    let own = common.shelf.own_event(index);
+    common.replies.flow(index).store(CANCELLED, Relaxed);
+    let own = common.replies.own_event(index);
     if own.change(State::Filled(call), State::Free)
         || own.change(State::Unwanted(call), State::Free)
     {
@@ -67,29 +67,29 @@ pub(super) fn cancel(common: &Common, index: usize, call: u32) {
 }
 
 /// The client has taken the event in the own place of the subscription with this index.
-pub(super) fn own_place_freed(common: &Common, index: usize) {
+pub(super) fn own_entry_freed(common: &Common, index: usize) {
     common
-        .shelf
+        .replies
         .flow(index)
-        .fetch_and(!OWN_PLACE_TAKEN, Relaxed);
+        .fetch_and(!OWN_ENTRY_TAKEN, Relaxed);
 }
 
 /// Whether an event of `call` has yet to leave.
 pub(super) fn any_of(end: &End, call: u32) -> bool {
     end.common.outbox.events.any_waiting()
-        && (end.common.shelf.all_events()).any(|place| place.is(State::Filled(call)))
+        && (end.common.replies.all_events()).any(|entry| entry.is(State::Filled(call)))
 }
 
 /// Sends the events that may go now, and says whether it got anywhere.
 pub(super) fn flush(end: &End) -> bool {
     let (events, mut moved) = (&end.common.outbox.events, false);
-    for (position, place, call) in waiting(end) {
-        let Some(way) = way_out(end, place, call) else {
+    for (position, entry, call) in waiting(end) {
+        let Some(way) = way_out(end, entry, call) else {
             continue;
         };
-        let index = end.common.shelf.index_of(call);
+        let index = end.common.replies.index_of(call);
         let advance = |taken: u64| {
-            if let Some(flow) = index.map(|index| end.common.shelf.flow(index)) {
+            if let Some(flow) = index.map(|index| end.common.replies.flow(index)) {
                 let word = flow.load(Relaxed);
                 let next = u64::from((word as u32).wrapping_add(1));
                 flow.store(word >> 32 << 32 | taken | next, Relaxed);
@@ -98,18 +98,18 @@ pub(super) fn flush(end: &End) -> bool {
         match way {
             Way::Nowhere => advance(0),
             Way::Shared => {
-                send(end, place, 0);
+                send(end, entry, 0);
                 advance(0);
                 events.shared_sent.fetch_add(1, Relaxed);
                 events.last_shared.store(call, Relaxed);
             }
             Way::Own => {
-                send(end, place, OWN_PLACE);
-                advance(OWN_PLACE_TAKEN);
+                send(end, entry, OWN_ENTRY);
+                advance(OWN_ENTRY_TAKEN);
             }
         }
         let is_shared = (position as usize) < end.common.geometry.depth();
-        place.set(if is_shared {
+        entry.set(if is_shared {
             State::Free
         } else {
             State::Held(call)
@@ -123,21 +123,21 @@ pub(super) fn flush(end: &End) -> bool {
 
 /// Whether [`flush`] would get anywhere.
 pub(super) fn can_flush(end: &End) -> bool {
-    waiting(end).any(|(_, place, call)| way_out(end, place, call).is_some())
+    waiting(end).any(|(_, entry, call)| way_out(end, entry, call).is_some())
 }
 
 /// The events that have been written, in turn, each with its position and its call.
-fn waiting(end: &End) -> impl Iterator<Item = (u32, Place<'_>, u32)> {
-    let (events, shelf) = (&end.common.outbox.events, &end.common.shelf);
-    let (first, places) = (
+fn waiting(end: &End) -> impl Iterator<Item = (u32, Entry<'_>, u32)> {
+    let (events, replies) = (&end.common.outbox.events, &end.common.replies);
+    let (first, entries) = (
         events.next_turn.load(Relaxed),
         2 * end.common.geometry.depth() as u32,
     );
-    let written = (0..places).filter_map(move |offset| {
-        let position = (first + offset) & (places - 1);
-        let place = shelf.any_event(position as usize);
-        match place.state() {
-            State::Filled(call) | State::Unwanted(call) => Some((position, place, call)),
+    let written = (0..entries).filter_map(move |offset| {
+        let position = (first + offset) & (entries - 1);
+        let entry = replies.any_event(position as usize);
+        match entry.state() {
+            State::Filled(call) | State::Unwanted(call) => Some((position, entry, call)),
             _ => None,
         }
     });
@@ -153,20 +153,20 @@ enum Way {
     Nowhere,
 }
 
-fn way_out(end: &End, place: Place<'_>, call: u32) -> Option<Way> {
-    let (events, shelf) = (&end.common.outbox.events, &end.common.shelf);
-    let flow = shelf.index_of(call);
-    let flow = flow.map_or(CANCELLED, |index| shelf.flow(index).load(Relaxed));
-    if flow & CANCELLED == 0 && place.contents().header.sequence() != flow as u32 {
+fn way_out(end: &End, entry: Entry<'_>, call: u32) -> Option<Way> {
+    let (events, replies) = (&end.common.outbox.events, &end.common.replies);
+    let flow = replies.index_of(call);
+    let flow = flow.map_or(CANCELLED, |index| replies.flow(index).load(Relaxed));
+    if flow & CANCELLED == 0 && entry.contents().header.sequence() != flow as u32 {
         return None;
     }
-    if place.is(State::Unwanted(call)) {
+    if entry.is(State::Unwanted(call)) {
         return Some(Way::Nowhere);
     }
     if !has_slot(end) {
         return None;
     }
-    // The client needs no place for this one, and has only to drop its buffers.
+    // The client needs no entry for this one, and has only to drop its buffers.
     if flow & CANCELLED != 0 {
         return Some(Way::Own);
     }
@@ -174,6 +174,6 @@ fn way_out(end: &End, place: Place<'_>, call: u32) -> Option<Way> {
     if (unread as usize) < end.common.geometry.depth() {
         return Some(Way::Shared);
     }
-    // If the last shared place went to this subscription, it has an event to read already.
-    (flow & OWN_PLACE_TAKEN == 0 && events.last_shared.load(Relaxed) != call).then_some(Way::Own)
+    // If the last shared entry went to this subscription, it has an event to read already.
+    (flow & OWN_ENTRY_TAKEN == 0 && events.last_shared.load(Relaxed) != call).then_some(Way::Own)
 }

@@ -6,14 +6,14 @@
 use core::cell::{Cell, RefCell};
 use core::mem::MaybeUninit;
 
-use super::method::{NO_CALL, OF_ONE_WAY, OWN_PLACE, Refusal};
+use super::method::{NO_CALL, OF_ONE_WAY, OWN_ENTRY, Refusal};
 use super::{Method, one_way};
 use crate::end::{End, Goal};
 use crate::message::Decoder;
 use crate::message::in_place::ReadTo;
-use crate::pool::{self, Parcel};
+use crate::pool::{self, MessageId};
+use crate::reply_table::{Entry, State};
 use crate::ring::{Arrival, Kind, Violation};
-use crate::shelf::{Place, State};
 use crate::wait::Waiter;
 use crate::wake::Changes;
 use crate::{Arm, CallError, Error};
@@ -38,7 +38,7 @@ pub(super) struct Inbox {
     /// The [bits](Method::bit) of one-way methods that have been named to the server, and are not
     /// known to be refused.
     introduced: Cell<u64>,
-    /// A future waits for a place on the shelf.
+    /// A future waits for an entry in the reply table.
     pub(super) starved: Cell<bool>,
     /// A call's arguments are being written to the next slot, so nothing else may be sent.
     pub(super) writing: Cell<bool>,
@@ -117,7 +117,7 @@ impl Inbox {
         }
     }
 
-    /// Sorts what is in the ring, up to one ringful.
+    /// Sorts what is in the ring, up to its depth.
     #[inline]
     pub(super) fn sort_all(&self, end: &End) -> Result<(), Error> {
         (0..end.common.geometry.depth())
@@ -125,15 +125,15 @@ impl Inbox {
             .try_for_each(|arrival| self.sort(end, arrival))
     }
 
-    /// Shelves or drops the message at the head of the ring.
+    /// Stores or drops the message at the head of the ring.
     #[inline(never)]
     fn sort(&self, end: &End, arrival: Arrival<'_>) -> Result<(), Error> {
         let call = arrival.tag as u32;
         let sorted = match arrival.header.kind() {
             Kind::REFUSAL if arrival.tag & OF_ONE_WAY != 0 => self.note_refused(arrival.tag),
-            Kind::REPLY | Kind::REFUSAL => self.shelve_reply(end, call, arrival),
-            Kind::EVENT if arrival.tag & OWN_PLACE != 0 => shelve_own_event(end, call, arrival),
-            Kind::EVENT => self.shelve_event(end, call, arrival),
+            Kind::REPLY | Kind::REFUSAL => self.store_reply(end, call, arrival),
+            Kind::EVENT if arrival.tag & OWN_ENTRY != 0 => store_own_event(end, call, arrival),
+            Kind::EVENT => self.store_event(end, call, arrival),
             _ => return Err(end.unexpected(arrival.header.kind())),
         };
         sorted.map_err(|found| end.violated(found))?;
@@ -142,36 +142,36 @@ impl Inbox {
         Ok(())
     }
 
-    fn shelve_reply(&self, end: &End, call: u32, arrival: Arrival<'_>) -> Result<(), Violation> {
+    fn store_reply(&self, end: &End, call: u32, arrival: Arrival<'_>) -> Result<(), Violation> {
         let waits =
-            |place: &Place<'_>| [State::Held(call), State::Unwanted(call)].contains(&place.state());
-        if let Some(place) = end.common.shelf.calls_from(call).find(waits) {
-            place.store(arrival)?;
-            if place.change(State::Held(call), State::Filled(call)) {
+            |entry: &Entry<'_>| [State::Held(call), State::Unwanted(call)].contains(&entry.state());
+        if let Some(entry) = end.common.replies.calls_from(call).find(waits) {
+            entry.store(arrival)?;
+            if entry.change(State::Held(call), State::Filled(call)) {
                 return Ok(());
             }
-            self.free(end, place);
+            self.free(end, entry);
         } else if self.given_up.get() == Some(call) {
             self.given_up.set(None);
         } else {
             let left = self.cancelled.get().checked_sub(1);
             self.cancelled.set(left.ok_or(Violation)?);
         }
-        pool::discard(&end.common, Parcel::reply(&end.common.peer, call));
+        pool::discard(&end.common, MessageId::reply(&end.common.peer, call));
         Ok(())
     }
 
-    fn shelve_event(&self, end: &End, call: u32, arrival: Arrival<'_>) -> Result<(), Violation> {
-        // An honest server sends no more events than there are places.
-        let mut places = end.common.shelf.events();
-        let place = places
-            .find(|place| place.state() == State::Free)
+    fn store_event(&self, end: &End, call: u32, arrival: Arrival<'_>) -> Result<(), Violation> {
+        // An honest server sends no more events than there are entries.
+        let mut entries = end.common.replies.events();
+        let entry = entries
+            .find(|entry| entry.state() == State::Free)
             .ok_or(Violation)?;
-        place.store(arrival)?;
-        place.set(State::Filled(call));
+        entry.store(arrival)?;
+        entry.set(State::Filled(call));
         if !is_open(end, call) {
-            self.free_event(end, place);
-            pool::discard(&end.common, Parcel::reply(&end.common.peer, call));
+            self.free_event(end, entry);
+            pool::discard(&end.common, MessageId::reply(&end.common.peer, call));
         }
         Ok(())
     }
@@ -221,23 +221,23 @@ impl Inbox {
     }
 
     #[inline]
-    pub(super) fn free(&self, end: &End, place: Place<'_>) {
-        place.set(State::Free);
+    pub(super) fn free(&self, end: &End, entry: Entry<'_>) {
+        entry.set(State::Free);
         if self.starved.take() {
             end.common.poke();
         }
     }
 
     /// The caller then announces [`Changes::ROOM`].
-    pub(super) fn free_event(&self, end: &End, place: Place<'_>) {
-        place.set(State::Free);
+    pub(super) fn free_event(&self, end: &End, entry: Entry<'_>) {
+        entry.set(State::Free);
         self.events_taken.update(|count| count.wrapping_add(1));
         end.set_events_taken(self.events_taken.get());
     }
 
-    /// A subscription's own place is `Unwanted` until the server has been told that it is free.
-    pub(super) fn free_own_event(&self, end: &End, place: Place<'_>, call: u32) {
-        place.set(State::Unwanted(call));
+    /// A subscription's own entry is `Unwanted` until the server has been told that it is free.
+    pub(super) fn free_own_event(&self, end: &End, entry: Entry<'_>, call: u32) {
+        entry.set(State::Unwanted(call));
         end.common.outbox.mark();
         self.tidy(end);
     }
@@ -312,7 +312,7 @@ impl Inbox {
     fn skip_open_numbers(&self, end: &End) -> bool {
         while self.is_at_horizon(end) {
             let sent = end.tx.sent();
-            let open = end.common.shelf.calls().filter_map(Place::call);
+            let open = end.common.replies.calls().filter_map(Entry::call);
             let free = open.map(|call| call.wrapping_sub(sent).wrapping_sub(1));
             match free.fold(FARTHEST, u32::min) {
                 0 if send_cancel(end, NO_CALL) => {}
@@ -323,7 +323,7 @@ impl Inbox {
         true
     }
 
-    /// Gives up a blocking call, so that the server does not keep a place for it.
+    /// Gives up a blocking call, so that the server does not keep an entry for it.
     #[cold]
     pub(super) fn give_up(&self, end: &End, call: u32) {
         self.given_up.set(Some(call));
@@ -343,25 +343,25 @@ impl Inbox {
         if self.writing.get() {
             return false;
         }
-        let (outbox, shelf) = (&end.common.outbox, &end.common.shelf);
+        let (outbox, replies) = (&end.common.outbox, &end.common.replies);
         outbox.take_mark();
-        for place in shelf.events() {
-            if matches!(place.state(), State::Filled(call) if !is_open(end, call)) {
-                self.free_event(end, place);
+        for entry in replies.events() {
+            if matches!(entry.state(), State::Filled(call) if !is_open(end, call)) {
+                self.free_event(end, entry);
                 end.announce(Changes::ROOM);
             }
         }
         let mut finished = true;
-        for place in shelf.own_events() {
-            match place.state() {
+        for entry in replies.own_events() {
+            match entry.state() {
                 State::Filled(call) | State::Unwanted(call) if !is_open(end, call) => {}
-                State::Unwanted(call) if send_cancel(end, OWN_PLACE | u64::from(call)) => {}
+                State::Unwanted(call) if send_cancel(end, OWN_ENTRY | u64::from(call)) => {}
                 state => {
                     finished &= !matches!(state, State::Unwanted(_));
                     continue;
                 }
             }
-            place.set(State::Free);
+            entry.set(State::Free);
         }
         let mut cancel = |call: u32| {
             finished = finished && send_cancel(end, call.into());
@@ -371,9 +371,9 @@ impl Inbox {
         };
         self.given_up
             .update(|given_up| given_up.filter(|&call| !cancel(call)));
-        for place in shelf.calls() {
-            if matches!(place.state(), State::Unwanted(call) if cancel(call)) {
-                self.free(end, place);
+        for entry in replies.calls() {
+            if matches!(entry.state(), State::Unwanted(call) if cancel(call)) {
+                self.free(end, entry);
             }
         }
         if !finished {
@@ -383,20 +383,20 @@ impl Inbox {
     }
 }
 
-fn shelve_own_event(end: &End, call: u32, arrival: Arrival<'_>) -> Result<(), Violation> {
-    let shelf = &end.common.shelf;
-    let is_held = |&index: &usize| shelf.call(index).is(State::Held(call));
-    let Some(index) = shelf.index_of(call).filter(is_held) else {
-        pool::discard(&end.common, Parcel::reply(&end.common.peer, call));
+fn store_own_event(end: &End, call: u32, arrival: Arrival<'_>) -> Result<(), Violation> {
+    let replies = &end.common.replies;
+    let is_held = |&index: &usize| replies.call(index).is(State::Held(call));
+    let Some(index) = replies.index_of(call).filter(is_held) else {
+        pool::discard(&end.common, MessageId::reply(&end.common.peer, call));
         return Ok(());
     };
     // An honest server sends no other until it hears that the last has been taken.
-    let place = shelf.own_event(index);
-    if place.call() == Some(call) {
+    let entry = replies.own_event(index);
+    if entry.call() == Some(call) {
         return Err(Violation);
     }
-    place.store(arrival)?;
-    place.set(State::Filled(call));
+    entry.store(arrival)?;
+    entry.set(State::Filled(call));
     Ok(())
 }
 
@@ -412,8 +412,8 @@ fn send_cancel(end: &End, tag: u64) -> bool {
 
 /// Whether a `Pending` or a `Subscription` still stands for this call.
 fn is_open(end: &End, call: u32) -> bool {
-    let mut places = end.common.shelf.calls_from(call);
-    places.any(|place| [State::Held(call), State::Filled(call)].contains(&place.state()))
+    let mut entries = end.common.replies.calls_from(call);
+    entries.any(|entry| [State::Held(call), State::Filled(call)].contains(&entry.state()))
 }
 
 #[cfg(all(test, not(loom)))]
@@ -440,7 +440,7 @@ mod tests {
         let (end, inbox) = (connection.end(), Inbox::default());
         // As if they had been made 2^32 messages ago.
         for old in [2, 3, 6] {
-            end.common.shelf.hold(old);
+            end.common.replies.hold(old);
         }
         let numbers = [(); 4].map(|()| {
             assert_eq!(inbox.prepare(end), Ok(true));

@@ -1,7 +1,7 @@
 //! The connections of a server, chained through their own memory.
 //!
-//! Each is on the chain of its doorbell's line. Those that may have work are also in a ring of
-//! *hot* ones, which is all that a server sweeps; so idle connections cost a call nothing.
+//! Each is on the chain of its doorbell's line. Those that may have work are also in a circular
+//! list of *hot* ones, which is all that a server sweeps; so idle connections cost a call nothing.
 
 use core::ptr::NonNull;
 
@@ -21,7 +21,7 @@ pub(super) struct Members {
     /// The lines that have a chain.
     used_lines: u64,
     len: usize,
-    /// The hot end that was visited last; the ring goes on from it.
+    /// The hot end that was visited last; the list goes on from it.
     last: Next,
     /// How many are hot and, in the upper half, how many have an account.
     counts: u64,
@@ -104,7 +104,7 @@ impl Members {
         }
     }
 
-    /// It comes next. One that is hot already keeps its turn, so that ringing buys nothing.
+    /// It comes next. One that is hot already keeps its turn, so that a doorbell buys nothing.
     #[inline]
     fn heat(&mut self, end: NonNull<End>) {
         let member = &self.end(end).member;
@@ -178,7 +178,7 @@ impl Members {
         self.last = self.next();
     }
 
-    /// Takes the current end out of the hot ring.
+    /// Takes the current end out of the hot list.
     #[inline]
     pub(super) fn cool_current(&mut self) -> Next {
         let (last, end) = (self.last?, self.next()?);

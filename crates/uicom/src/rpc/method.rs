@@ -158,7 +158,7 @@ pub(crate) enum Refusal {
     Signature,
     Malformed,
     /// The client has as many deferred calls as it may.
-    NoPlace,
+    NoEntry,
     ResultTooLarge,
     Abandoned,
     OverBudget,
@@ -167,9 +167,9 @@ pub(crate) enum Refusal {
 /// In a refusal's tag: the low half is the id of a one-way method, and names no call.
 pub(crate) const OF_ONE_WAY: u64 = 1 << 63;
 
-/// In an event's tag: it goes to its subscription's own place. In a cancellation's: the subscription
-/// goes on, and that place is free again.
-pub(crate) const OWN_PLACE: u64 = 1 << 32;
+/// In an event's tag: it goes to its subscription's own entry. In a cancellation's: the
+/// subscription goes on, and that entry is free again.
+pub(crate) const OWN_ENTRY: u64 = 1 << 32;
 
 /// The tag of a cancellation that only uses up a sequence number.
 pub(crate) const NO_CALL: u64 = u64::MAX;
@@ -179,7 +179,7 @@ impl Refusal {
         Self::UnknownMethod,
         Self::Signature,
         Self::Malformed,
-        Self::NoPlace,
+        Self::NoEntry,
         Self::ResultTooLarge,
         Self::Abandoned,
         Self::OverBudget,
@@ -213,7 +213,7 @@ impl Refusal {
             Self::UnknownMethod => (Error::UnknownMethod, false),
             Self::Signature => (Error::TypeMismatch, false),
             Self::Malformed => (Error::Malformed, false),
-            Self::NoPlace => (Error::OutOfResources, false),
+            Self::NoEntry => (Error::OutOfResources, false),
             Self::ResultTooLarge => (Error::TooLarge, true),
             Self::Abandoned => (Error::Abandoned, true),
             Self::OverBudget => (Error::OverBudget, true),
@@ -232,7 +232,7 @@ mod tests {
             (Refusal::UnknownMethod, 0x0_0000_0009),
             (Refusal::Signature, 0x1_0000_0009),
             (Refusal::Malformed, 0x2_0000_0009),
-            (Refusal::NoPlace, 0x3_0000_0009),
+            (Refusal::NoEntry, 0x3_0000_0009),
             (Refusal::ResultTooLarge, 0x4_0000_0009),
             (Refusal::Abandoned, 0x5_0000_0009),
             (Refusal::OverBudget, 0x6_0000_0009),

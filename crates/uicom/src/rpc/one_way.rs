@@ -20,10 +20,10 @@ const ALWAYS_LOGGED: u32 = 8;
 
 /// By the client's id. It is static so that neither a new connection nor another service gives a
 /// client more of the log.
-static TALLIES: [Tally; 64] = [const { Tally::new() }; _];
+static TALLIES: [Counts; 64] = [const { Counts::new() }; _];
 
 /// One client's refused calls. A race between threads can only add a line.
-struct Tally {
+struct Counts {
     /// A Bloom filter of the methods that have been logged. Each new one sets a bit, so there can be
     /// no more than 64.
     methods: AtomicU64,
@@ -32,7 +32,7 @@ struct Tally {
     logged_at: AtomicU32,
 }
 
-impl Tally {
+impl Counts {
     const fn new() -> Self {
         Self {
             methods: AtomicU64::new(0),
@@ -78,8 +78,8 @@ fn read_name<'a>(body: Body<'_>, id: u32, room: &'a mut [[u8; 8]]) -> Option<&'a
 pub(super) fn log_refusal(end: &End, key: u64, refusal: Refusal, methods: &[Method]) {
     let (client, id) = (&end.common.peer, id_of(key));
     let now = end.common.platform.now().map_or(0, |now| now.as_nanos());
-    let tally = &TALLIES[client.id() as usize % TALLIES.len()];
-    let Some(count) = tally.count(id, (now / 1_000_000_000) as u32) else {
+    let counts = &TALLIES[client.id() as usize % TALLIES.len()];
+    let Some(count) = counts.count(id, (now / 1_000_000_000) as u32) else {
         return;
     };
     let log = |method: &dyn fmt::Display| {
@@ -106,18 +106,18 @@ mod tests {
 
     #[test]
     fn a_flood_of_refusals_gets_few_lines_whatever_it_calls() {
-        let (tally, mut random) = (Tally::new(), fastrand::Rng::with_seed(1));
-        let lines = (0..100_000).filter_map(|_| tally.count(random.u32(..), 0));
+        let (counts, mut random) = (Counts::new(), fastrand::Rng::with_seed(1));
+        let lines = (0..100_000).filter_map(|_| counts.count(random.u32(..), 0));
         assert!(lines.count() <= 8 + 64 + 17);
-        assert_eq!(tally.count(7, 1), Some(100_001));
-        assert_eq!(tally.count(7, 1), None);
+        assert_eq!(counts.count(7, 1), Some(100_001));
+        assert_eq!(counts.count(7, 1), None);
     }
 
     #[test]
     fn a_flood_of_one_method_does_not_hide_another() {
-        let tally = Tally::new();
-        (0..1000).for_each(|_| _ = tally.count(id_named("audit"), 0));
-        assert_eq!(tally.count(id_named("audit"), 0), None);
-        assert_eq!(tally.count(id_named("note"), 0), Some(1002));
+        let counts = Counts::new();
+        (0..1000).for_each(|_| _ = counts.count(id_named("audit"), 0));
+        assert_eq!(counts.count(id_named("audit"), 0), None);
+        assert_eq!(counts.count(id_named("note"), 0), Some(1002));
     }
 }

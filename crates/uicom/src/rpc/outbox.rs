@@ -1,13 +1,13 @@
-//! Moving deferred replies and events from a server's shelf to its ring.
+//! Moving deferred replies and events from a server's reply table to its ring.
 
 use super::events;
-use super::method::{OWN_PLACE, Refusal};
+use super::method::{OWN_ENTRY, Refusal};
 use crate::end::End;
+use crate::reply_table::{self, Entry, State};
 use crate::ring::Kind;
-use crate::shelf::{self, Place, State};
 use crate::wake::Changes;
 
-/// Copies what it can from the shelf to the ring, and says whether it got anywhere.
+/// Copies what it can from the reply table to the ring, and says whether it got anywhere.
 ///
 /// What must wait for the client leaves the outbox marked.
 #[inline(never)]
@@ -15,18 +15,21 @@ pub(super) fn flush(end: &End) -> bool {
     if !has_slot(end) {
         return false;
     }
-    let (outbox, shelf) = (&end.common.outbox, &end.common.shelf);
+    let (outbox, replies) = (&end.common.outbox, &end.common.replies);
     outbox.take_mark();
     let (first, mut moved) = (end.tx.sent(), false);
     // Replies go first: there is an end to them, and there may be none to events.
-    for place in shelf.calls().filter(|&place| is_sendable_reply(end, place)) {
-        send(end, place, 0);
-        place.set(State::Free);
+    for entry in replies
+        .calls()
+        .filter(|&entry| is_sendable_reply(end, entry))
+    {
+        send(end, entry, 0);
+        entry.set(State::Free);
         moved = true;
     }
     moved |= outbox.events.any_waiting() && events::flush(end);
-    let filled = |place: Place<'_>| matches!(place.state(), State::Filled(_));
-    if outbox.events.any_waiting() || shelf.calls().any(filled) {
+    let filled = |entry: Entry<'_>| matches!(entry.state(), State::Filled(_));
+    if outbox.events.any_waiting() || replies.calls().any(filled) {
         outbox.mark();
     }
     if end.tx.sent() != first {
@@ -38,8 +41,8 @@ pub(super) fn flush(end: &End) -> bool {
 /// Whether [`flush`] would get anywhere.
 #[inline(never)]
 pub(super) fn can_flush(end: &End) -> bool {
-    let mut places = end.common.shelf.calls();
-    has_slot(end) && (events::can_flush(end) || places.any(|place| is_sendable_reply(end, place)))
+    let mut entries = end.common.replies.calls();
+    has_slot(end) && (events::can_flush(end) || entries.any(|entry| is_sendable_reply(end, entry)))
 }
 
 pub(super) fn has_slot(end: &End) -> bool {
@@ -47,39 +50,39 @@ pub(super) fn has_slot(end: &End) -> bool {
 }
 
 /// The end of a subscription must not overtake its events.
-fn is_sendable_reply(end: &End, place: Place<'_>) -> bool {
-    matches!(place.state(), State::Filled(call) if has_slot(end) && !events::any_of(end, call))
+fn is_sendable_reply(end: &End, entry: Entry<'_>) -> bool {
+    matches!(entry.state(), State::Filled(call) if has_slot(end) && !events::any_of(end, call))
 }
 
 /// Copies a message to the ring, with `flags` added to its tag.
-pub(super) fn send(end: &End, place: Place<'_>, flags: u64) {
-    let message = place.contents();
+pub(super) fn send(end: &End, entry: Entry<'_>, flags: u64) {
+    let message = entry.contents();
     let (kind, len) = (message.header.kind(), message.header.claimed_len());
-    // The place is private, and as large as a slot.
-    if shelf::copy(message, end.tx.body()).is_ok() {
+    // The entry is private, and as large as a slot.
+    if reply_table::copy(message, end.tx.body()).is_ok() {
         end.tx.publish(kind, message.tag | flags, len);
     }
 }
 
-/// Takes a client's notice that it has dropped a call, or freed a subscription's own place. There is
-/// room for a reply.
+/// Takes a client's notice that it has dropped a call, or freed a subscription's own entry. There
+/// is room for a reply.
 #[cold]
 pub(super) fn cancel(end: &End, tag: u64) {
     end.release();
     let (common, call) = (&end.common, tag as u32);
-    match (tag - u64::from(call), common.shelf.index_of(call)) {
+    match (tag - u64::from(call), common.replies.index_of(call)) {
         (0, Some(index)) => {
             events::cancel(common, index, call);
-            // An answer that is ready goes too, since the client's next call may need its place.
-            let place = common.shelf.call(index);
-            if place.change(State::Held(call), State::Free)
-                || place.change(State::Filled(call), State::Free)
+            // An answer that is ready goes too, since the client's next call may need its entry.
+            let entry = common.replies.call(index);
+            if entry.change(State::Held(call), State::Free)
+                || entry.change(State::Filled(call), State::Free)
             {
                 let tag = Refusal::Abandoned.tag(call);
                 end.tx.publish(Kind::REFUSAL, tag, 0);
             }
         }
-        (OWN_PLACE, Some(index)) => events::own_place_freed(common, index),
+        (OWN_ENTRY, Some(index)) => events::own_entry_freed(common, index),
         _ => {}
     }
     end.announce(Changes::ANY);

@@ -10,7 +10,7 @@ use super::ticket::{Ticket, Wanted};
 use crate::end::End;
 use crate::message::in_place::{ReadTo, reader};
 use crate::message::{Message, OwnedMessage};
-use crate::shelf::State;
+use crate::reply_table::State;
 use crate::wake::Changes;
 use crate::{CallError, Deadline, Error, Source};
 
@@ -67,12 +67,12 @@ impl<T> Pending<T> {
         }
         let (inbox, (end, scratch)) = (&client.inbox, client.connection.end_and_scratch());
         let deadline = deadline.into();
-        let (ticket, place) = (&self.ticket, self.ticket.place(end));
+        let (ticket, entry) = (&self.ticket, self.ticket.entry(end));
         if let Err(error) = end.check_deadline(deadline) {
             return Err(self.give_up(end, inbox, error));
         }
-        let result = if place.is(State::Filled(ticket.call)) {
-            read_reply(end, ticket.method, place.contents(), scratch, reader())
+        let result = if entry.is(State::Filled(ticket.call)) {
+            read_reply(end, ticket.method, entry.contents(), scratch, reader())
         } else {
             match inbox.wait_for_reply(end, ticket.call, &mut end.waiter(deadline)) {
                 Ok(arrival) => {
@@ -84,7 +84,7 @@ impl<T> Pending<T> {
                 Err(error) => return Err(self.give_up(end, inbox, error)),
             }
         };
-        self.ticket.finish(end, inbox, place);
+        self.ticket.finish(end, inbox, entry);
         result
     }
 
@@ -102,10 +102,10 @@ impl<T> Pending<T> {
         client: &Client,
         read: impl for<'a> ReadTo<'a, T>,
     ) -> Result<T, CallError> {
-        let ticket = self.shelved(client).await?.ticket;
-        let place = ticket.place(client.end());
-        let result = ticket.read(client, place, read);
-        ticket.finish(client.end(), &client.inbox, place);
+        let ticket = self.stored(client).await?.ticket;
+        let entry = ticket.entry(client.end());
+        let result = ticket.read(client, entry, read);
+        ticket.finish(client.end(), &client.inbox, entry);
         result
     }
 
@@ -114,11 +114,11 @@ impl<T> Pending<T> {
     where
         T: Message<'a>,
     {
-        self.shelved(client).await?.wait(client)
+        self.stored(client).await?.wait(client)
     }
 
-    /// Completes once the reply is on the shelf.
-    async fn shelved(self, client: &Client) -> Result<Self, CallError> {
+    /// Completes once the reply is in the reply table.
+    async fn stored(self, client: &Client) -> Result<Self, CallError> {
         // Declared first, so that a future that is dropped drops its ticket first.
         let _tidy = TidyOnDrop(client);
         let this = self;

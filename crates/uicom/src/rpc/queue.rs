@@ -11,21 +11,21 @@ use super::Client;
 use crate::end::Goal;
 use crate::future::poll_ready;
 use crate::platform::Waiting;
-use crate::shelf::State;
+use crate::reply_table::State;
 use crate::wake::Changes;
 use crate::{Arm, Error, Source};
 
 #[derive(Default)]
 pub(super) struct Queue {
     next_number: Cell<u64>,
-    /// The future that has waited longest for a place on the shelf.
+    /// The future that has waited longest for an entry in the reply table.
     first: Cell<Option<u64>>,
 }
 
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Need {
     Slot,
-    SlotAndPlace,
+    SlotAndEntry,
 }
 
 impl Queue {
@@ -43,7 +43,7 @@ impl Queue {
             Need::Slot => ready_in_turn(&mut turn).await,
             // The wait for the reply gives the others their turn. To give it here would let a later
             // call overtake this one.
-            Need::SlotAndPlace => poll_fn(|context| poll_ready(&mut turn, context)).await,
+            Need::SlotAndEntry => poll_fn(|context| poll_ready(&mut turn, context)).await,
         }
         turn.outcome
     }
@@ -80,13 +80,13 @@ impl Turn<'_> {
             return Ok(room);
         }
         let first = queue.first.get().unwrap_or(u64::MAX).min(self.number);
-        let mut places = end.common.shelf.calls_from(end.tx.sent().wrapping_add(1));
-        let place = places.any(|place| place.state() == State::Free);
-        if room && place && first == self.number {
+        let mut entries = end.common.replies.calls_from(end.tx.sent().wrapping_add(1));
+        let entry = entries.any(|entry| entry.state() == State::Free);
+        if room && entry && first == self.number {
             return Ok(true);
         }
         queue.first.set(Some(first));
-        inbox.starved.update(|starved| starved || !place);
+        inbox.starved.update(|starved| starved || !entry);
         Ok(false)
     }
 }

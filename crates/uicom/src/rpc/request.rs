@@ -6,7 +6,7 @@ use super::{Incoming, Method, Read, Reply, Write, one_way, outbox};
 use crate::Caller;
 use crate::end::End;
 use crate::message::{Decoder, Encoder};
-use crate::pool::{self, Parcel, Route};
+use crate::pool::{self, MessageId, Route};
 use crate::ring::{Arrival, Kind};
 use crate::wake::Changes;
 
@@ -73,7 +73,7 @@ impl<'a> Incoming<'a> for Request<'a> {
         };
         let Some(deferred) = Deferred::hold(self.end, self.arrival.header.sequence()) else {
             drop(arguments);
-            return self.refuse(Refusal::NoPlace);
+            return self.refuse(Refusal::NoEntry);
         };
         self.take_and_announce();
         method(arguments, Reply::new(deferred, self.caller()));
@@ -156,7 +156,7 @@ pub(super) fn refuse(end: &End, kind: Kind, key: u64, refusal: Refusal, methods:
     };
     pool::discard(
         &end.common,
-        Parcel::message(&end.common.peer, end.expected()),
+        MessageId::message(&end.common.peer, end.expected()),
     );
     end.release();
     // Only a one-way call is taken without room.

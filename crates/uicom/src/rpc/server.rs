@@ -17,7 +17,8 @@ use crate::{
     Arm, Caller, Connection, Deadline, Error, Handler, Instant, Listener, Progress, Source, Wait,
 };
 
-/// How many empty looks a connection gets after a request, before it has to ring to be looked at.
+/// How many empty looks a connection gets after a request, before it needs a doorbell to be looked
+/// at.
 const PATIENCE: u32 = 128;
 /// How many requests a busy server takes between collections of doorbells.
 const COLLECT_EVERY: u32 = 16;
@@ -39,7 +40,7 @@ pub struct Server<S> {
     platform: &'static dyn Platform,
     bells: Option<&'static Bells>,
     cursor: Cursor,
-    /// Every client is asked to ring for every request.
+    /// Every client is asked to notify us of every request.
     standing: bool,
     wait: Wait,
     /// How many clients have no doorbell.
@@ -361,7 +362,7 @@ impl<S: Service> Server<S> {
         let Some((end, _)) = self.members.current() else {
             return Visit::Nothing;
         };
-        // The last one stays hot, so that a server that spins is never rung.
+        // The last one stays hot, so that a server that spins is never notified.
         let cool = self.bells.is_some() && !end.is_polled() && (self.standing || !alone);
         match end.check_health() {
             // It may have sent its last since we looked.
@@ -456,7 +457,7 @@ fn has_work(end: &End) -> bool {
         || end.check_open().is_err()
 }
 
-/// What a client must ring for. Room matters only while it is lacking.
+/// What a client must notify us of. Room matters only while it is lacking.
 #[inline]
 pub(super) fn wanted(end: &End) -> Changes {
     if end.has_slot() == Ok(true) && !end.common.outbox.has_changed() {
@@ -495,7 +496,7 @@ impl<S: Service> Handler for Server<S> {
             },
         );
         // What cooling them would check, once the replies have left. An end is armed for room only
-        // while it lacks it. A ring that brought no request calls for a closer look.
+        // while it lacks it. A doorbell that brought no request calls for a closer look.
         served
             && line != Bells::CONTROL
             && self.members.all_on_line(line, |end, _| {

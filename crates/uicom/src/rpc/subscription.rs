@@ -74,12 +74,12 @@ impl<T: OwnedMessage> Subscription<T> {
 
     fn take(&self, client: &Client, ending: Option<Error>) -> Result<Option<T>, CallError> {
         let (ticket, end) = (&self.ticket, client.end());
-        if let Some((place, is_own)) = ticket.event(end) {
-            let event = ticket.read(client, place, |input, room| T::decode_to(input, room));
+        if let Some((entry, is_own)) = ticket.event(end) {
+            let event = ticket.read(client, entry, |input, room| T::decode_to(input, room));
             if is_own {
-                client.inbox.free_own_event(end, place, ticket.call);
+                client.inbox.free_own_event(end, entry, ticket.call);
             } else {
-                client.inbox.free_event(end, place);
+                client.inbox.free_event(end, entry);
                 end.announce(Changes::ROOM);
             }
             return event.map(Some);
@@ -87,7 +87,7 @@ impl<T: OwnedMessage> Subscription<T> {
         if !ticket.has_reply(end) {
             return Err(ticket.failed(end, ending.unwrap_or(Error::Empty)));
         }
-        match ticket.read(client, ticket.place(end), |input, room| {
+        match ticket.read(client, ticket.entry(end), |input, room| {
             <()>::decode_to(input, room)
         }) {
             Err(failed) if failed.error() != Error::Abandoned => Err(failed),

@@ -8,12 +8,12 @@ use crate::end::{End, Goal};
 use crate::handle::Weak;
 use crate::message::in_place::ReadTo;
 use crate::platform::Waiting;
-use crate::pool::{self, Parcel};
-use crate::shelf::{Place, State};
+use crate::pool::{self, MessageId};
+use crate::reply_table::{Entry, State};
 use crate::wake::Changes;
 use crate::{Arm, CallError, Error, Source};
 
-/// The right to a call's place on its client's shelf.
+/// The right to a call's entry in its client's reply table.
 pub(super) struct Ticket {
     end: Weak,
     pub(super) method: &'static Method,
@@ -33,53 +33,54 @@ impl Ticket {
     }
 
     #[inline]
-    pub(super) fn place<'e>(&self, end: &'e End) -> Place<'e> {
+    pub(super) fn entry<'e>(&self, end: &'e End) -> Entry<'e> {
         assert!(
             self.end.is_of(end),
             "{} was called through another client",
             self.method.path()
         );
-        end.common.shelf.call(self.index)
+        end.common.replies.call(self.index)
     }
 
     #[inline]
     pub(super) fn has_reply(&self, end: &End) -> bool {
-        self.place(end).is(State::Filled(self.call))
+        self.entry(end).is(State::Filled(self.call))
     }
 
-    /// Frees the call's place, once its reply has been read.
+    /// Frees the call's entry, once its reply has been read.
     #[inline]
-    pub(super) fn finish(self, end: &End, inbox: &Inbox, place: Place<'_>) {
-        inbox.free(end, place);
+    pub(super) fn finish(self, end: &End, inbox: &Inbox, entry: Entry<'_>) {
+        inbox.free(end, entry);
         let this = ManuallyDrop::new(self);
         // SAFETY: `this` is not dropped, so the field moves.
         drop(unsafe { core::ptr::read(&this.end) });
     }
 
-    /// The call's oldest event on the shelf, and whether it is in the subscription's own place.
-    pub(super) fn event<'e>(&self, end: &'e End) -> Option<(Place<'e>, bool)> {
-        let shelf = &end.common.shelf;
-        let ours = |(place, _): &(Place<'_>, bool)| place.is(State::Filled(self.call));
-        let age = |(place, _): &(Place<'_>, bool)| {
+    /// The call's oldest event in the reply table, and whether it is in the subscription's own
+    /// entry.
+    pub(super) fn event<'e>(&self, end: &'e End) -> Option<(Entry<'e>, bool)> {
+        let replies = &end.common.replies;
+        let ours = |(entry, _): &(Entry<'_>, bool)| entry.is(State::Filled(self.call));
+        let age = |(entry, _): &(Entry<'_>, bool)| {
             end.expected()
-                .wrapping_sub(place.contents().header.sequence())
+                .wrapping_sub(entry.contents().header.sequence())
         };
         let (shared, own) = (
-            shelf.events().map(|place| (place, false)),
-            shelf.own_event(self.index),
+            replies.events().map(|entry| (entry, false)),
+            replies.own_event(self.index),
         );
         shared.chain([(own, true)]).filter(ours).max_by_key(age)
     }
 
-    /// Decodes a reply or an event from the shelf.
+    /// Decodes a reply or an event from the reply table.
     pub(super) fn read<T>(
         &self,
         client: &Client,
-        place: Place<'_>,
+        entry: Entry<'_>,
         read: impl for<'a> ReadTo<'a, T>,
     ) -> Result<T, CallError> {
         client.lend_scratch(|scratch| {
-            read_reply(client.end(), self.method, place.contents(), scratch, read)
+            read_reply(client.end(), self.method, entry.contents(), scratch, read)
         })
     }
 
@@ -100,12 +101,12 @@ impl Ticket {
 impl Drop for Ticket {
     fn drop(&mut self) {
         self.end.with(|common| {
-            let (place, call) = (common.shelf.call(self.index), self.call);
+            let (entry, call) = (common.replies.call(self.index), self.call);
             // The client may be on another thread, so the rest is left for it to tidy.
-            if place.change(State::Held(call), State::Unwanted(call))
-                || place.change(State::Filled(call), State::Free)
+            if entry.change(State::Held(call), State::Unwanted(call))
+                || entry.change(State::Filled(call), State::Free)
             {
-                pool::discard(common, Parcel::reply(&common.peer, call));
+                pool::discard(common, MessageId::reply(&common.peer, call));
                 common.outbox.mark();
                 common.poke();
             }
@@ -119,12 +120,13 @@ pub(super) enum Wanted {
     EventOrReply,
 }
 
-/// A ticket as a source: ready once what is wanted is on the shelf, or the connection is over.
+/// A ticket as a source: ready once what is wanted is in the reply table, or the connection is
+/// over.
 pub(super) struct Watch<'a> {
     ticket: &'a Ticket,
     client: &'a Client,
     wanted: Wanted,
-    /// Kept, since a hostile server could take its farewell back before a second look.
+    /// Kept, since a hostile server could take its close reason back before a second look.
     pub(super) ending: Option<Error>,
 }
 

@@ -110,7 +110,7 @@ fn a_cancellation_waits_for_the_call_that_is_being_written() {
 }
 
 #[test]
-fn an_encode_that_panics_keeps_no_place() {
+fn an_encode_that_panics_keeps_no_entry() {
     let (client, mut server) = connect();
     let panicking = || client.start_echo(Unruly(1, Box::new(|| panic!("in encode"))));
     assert!(catch_unwind(AssertUnwindSafe(panicking)).is_err());

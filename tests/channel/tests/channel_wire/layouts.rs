@@ -61,6 +61,6 @@ fn a_peer_of_a_later_release_is_refused_and_told() {
             Channel::<u8>::new(client).try_recv(),
             Err(Error::LayoutMismatch)
         );
-        assert_eq!(tap.words()[own.farewell].load(Relaxed), 3);
+        assert_eq!(tap.words()[own.close_reason].load(Relaxed), 3);
     }
 }

@@ -76,7 +76,7 @@ pub fn unread_events_hold_up_no_call_and_are_not_lost(rig: Rig<impl World>) -> O
     for _ in 0..100 {
         taken += lab.emit(depth)?;
     }
-    // A shelf at each end.
+    // A reply table at each end.
     assert_eq!(taken, 2 * depth);
     lab.end_events()?;
     for number in 0..taken {

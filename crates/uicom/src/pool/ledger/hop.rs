@@ -6,7 +6,7 @@
 
 use core::sync::atomic::Ordering::Relaxed;
 
-use super::{Entry, LENT, Ledgers, Location, Name, Offset, Place, Row, Ticket};
+use super::{Entry, LENT, Ledgers, Location, MemberIndex, Name, Offset, Row, Ticket};
 
 /// What came of taking a buffer from a sender.
 #[derive(Clone, Copy)]
@@ -21,12 +21,12 @@ pub(in crate::pool) enum Receipt<'a> {
 
 /// Sending.
 impl<'a> Ledgers<'a> {
-    pub(in crate::pool) fn is_limited(&self, to: Place) -> bool {
+    pub(in crate::pool) fn is_limited(&self, to: MemberIndex) -> bool {
         self.members[to.0].max_borrowed.is_some()
     }
 
     /// Whether `to` may have one more buffer, by its `max_borrowed`.
-    pub(in crate::pool) fn may_lend(&self, to: Place, name: Name) -> bool {
+    pub(in crate::pool) fn may_lend(&self, to: MemberIndex, name: Name) -> bool {
         let Some(limit) = self.members[to.0].max_borrowed.map(u64::from) else {
             return true;
         };
@@ -52,8 +52,8 @@ impl<'a> Ledgers<'a> {
 
     /// How many buffers of other members are staged for `member` or have been to it, and are not
     /// free again.
-    fn borrowed_by(&self, member: Place) -> usize {
-        let is_borrowed = |&(home, offset): &(Place, Offset)| {
+    fn borrowed_by(&self, member: MemberIndex) -> usize {
+        let is_borrowed = |&(home, offset): &(MemberIndex, Offset)| {
             let mut met = false;
             let meet = |_, entry: Entry| met |= entry.passed().to() == member.0;
             home != member && self.follow(home, offset, meet) != Location::Free && met
@@ -68,7 +68,7 @@ impl<'a> Ledgers<'a> {
         &self,
         name: Name,
         visit: u32,
-        to: Place,
+        to: MemberIndex,
         link: u32,
     ) -> Option<Ticket> {
         let offset = self.offset(name.index());
@@ -84,7 +84,7 @@ impl<'a> Ledgers<'a> {
     #[inline(always)]
     pub(in crate::pool) fn take(
         &self,
-        from: Place,
+        from: MemberIndex,
         name: Name,
         ticket: Ticket,
         connection: u64,
@@ -98,8 +98,8 @@ impl<'a> Ledgers<'a> {
     #[inline(always)]
     pub(super) fn take_at(
         &self,
-        from: Place,
-        home: Place,
+        from: MemberIndex,
+        home: MemberIndex,
         offset: Offset,
         ticket: Ticket,
         connection: u64,
@@ -133,7 +133,7 @@ impl<'a> Ledgers<'a> {
 
     /// Whether each member from a buffer's home on has had it taken, as far as `goal`.
     #[inline(always)]
-    fn leads_to(&self, goal: Place, home: Place, offset: Offset) -> bool {
+    fn leads_to(&self, goal: MemberIndex, home: MemberIndex, offset: Offset) -> bool {
         let (mut at, mut left) = (home, self.members.len());
         while at != goal {
             let entry = self.row(at, offset).entry();

@@ -12,7 +12,8 @@ pub struct PoolMember {
 }
 
 impl PoolMember {
-    /// The member that its peers know by `id`: see [`Parts::member_id`](crate::platform::Parts::member_id).
+    /// The member that its peers know by `id`: see
+    /// [`Parts::member_id`](crate::platform::Parts::member_id).
     ///
     /// `ledger` starts as zeros. Only this member should be able to write it.
     pub fn new(
@@ -33,15 +34,15 @@ impl PoolMember {
 /// A position in a pool's list of members. It is for that pool's ledgers alone, which rely on
 /// its being in range.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(in crate::pool) struct Place(pub(super) usize);
+pub(in crate::pool) struct MemberIndex(pub(super) usize);
 
-impl Place {
+impl MemberIndex {
     /// # Safety
     ///
-    /// `place` must come from [`Place::get`], for the pool that it will be used with.
+    /// `index` must come from [`MemberIndex::get`], for the pool that it will be used with.
     #[inline(always)]
-    pub(in crate::pool) unsafe fn new(place: usize) -> Self {
-        Self(place)
+    pub(in crate::pool) unsafe fn new(index: usize) -> Self {
+        Self(index)
     }
 
     #[inline(always)]

@@ -9,12 +9,12 @@ const EVENT_SHIFT: u32 = 33;
 
 /// Names one message of one connection, in a way that both ends know.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) struct Parcel {
+pub(crate) struct MessageId {
     pub(in crate::pool) connection: u64,
     pub(super) message: u64,
 }
 
-impl Parcel {
+impl MessageId {
     /// The message, or call, with this sequence number.
     #[inline(always)]
     pub(crate) fn message(peer: &Peer, sequence: u32) -> Self {

@@ -23,9 +23,9 @@ use core::ptr::NonNull;
 use core::sync::atomic::Ordering::Relaxed;
 
 pub(super) use hop::Receipt;
-pub(super) use member::Place;
+pub(super) use member::MemberIndex;
 pub use member::PoolMember;
-pub(crate) use message_id::Parcel;
+pub(crate) use message_id::MessageId;
 use row::Entry;
 pub(super) use row::{Row, Ticket};
 
@@ -43,7 +43,7 @@ pub(super) const fn words(buffers: usize, members: usize) -> usize {
     buffers * row::words(members) + LENT + members
 }
 
-/// The byte at which a buffer's row starts in each ledger. It is in range, as a [`Place`] is.
+/// The byte at which a buffer's row starts in each ledger. It is in range, as a [`MemberIndex`] is.
 #[derive(Clone, Copy)]
 struct Offset(usize);
 
@@ -54,7 +54,7 @@ pub(super) struct Name(pub(super) u32);
 
 impl Name {
     #[inline(always)]
-    fn new(pool: u8, home: Place, index: u32) -> Self {
+    fn new(pool: u8, home: MemberIndex, index: u32) -> Self {
         Self(index << 16 | (home.0 as u32) << 8 | u32::from(pool))
     }
 
@@ -88,7 +88,7 @@ enum Location {
 /// worked out once, here.
 pub(super) struct Ledgers<'a> {
     members: &'a [PoolMember],
-    own: Place,
+    own: MemberIndex,
     row_bytes: usize,
     buffers: u32,
     /// The words of our ledger that follow its rows.
@@ -117,7 +117,7 @@ impl<'a> Ledgers<'a> {
         let first_row = |at: usize| unsafe { Row::new(NonNull::from(members[at].ledger).cast()) };
         let mut ledgers = Self {
             members,
-            own: Place(own),
+            own: MemberIndex(own),
             row_bytes: row::words(members.len()) * size_of::<AtomicU64>(),
             buffers: 0,
             tail: &members[own].ledger[buffers * row::words(members.len())..],
@@ -138,31 +138,31 @@ impl<'a> Ledgers<'a> {
         Some(Self::new(members, own))
     }
 
-    /// The place of another member.
-    pub(super) fn member(&self, id: u32) -> Option<Place> {
+    /// The index of another member.
+    pub(super) fn member(&self, id: u32) -> Option<MemberIndex> {
         self.others().find(|other| self.members[other.0].id == id)
     }
 
-    fn others(&self) -> impl Iterator<Item = Place> {
-        let places = (0..self.members.len()).map(Place);
-        places.filter(|&place| place != self.own)
+    fn others(&self) -> impl Iterator<Item = MemberIndex> {
+        let members = (0..self.members.len()).map(MemberIndex);
+        members.filter(|&index| index != self.own)
     }
 
     /// Who an entry says that its buffer was passed to.
     #[inline(always)]
-    fn receiver(&self, entry: Entry) -> Option<Place> {
-        (entry.to() < self.members.len()).then_some(Place(entry.to()))
+    fn receiver(&self, entry: Entry) -> Option<MemberIndex> {
+        (entry.to() < self.members.len()).then_some(MemberIndex(entry.to()))
     }
 
     #[inline(always)]
-    fn share(&self, home: Place) -> Range<u32> {
+    fn share(&self, home: MemberIndex) -> Range<u32> {
         let (first, count) = self.shares[home.0 % MAX_MEMBERS];
         first..first + count
     }
 
     /// Every buffer, with its home.
-    fn all(&self) -> impl Iterator<Item = (Place, Offset)> {
-        let homes = (0..self.members.len()).map(Place);
+    fn all(&self) -> impl Iterator<Item = (MemberIndex, Offset)> {
+        let homes = (0..self.members.len()).map(MemberIndex);
         homes.flat_map(move |home| self.share(home).map(move |at| (home, self.offset(at))))
     }
 
@@ -175,15 +175,15 @@ impl<'a> Ledgers<'a> {
 
     /// The home and the rows of the buffer with this name, if there is one.
     #[inline(always)]
-    fn locate(&self, name: Name) -> Option<(Place, Offset)> {
+    fn locate(&self, name: Name) -> Option<(MemberIndex, Offset)> {
         // Those past the last member have no share.
         let &(first, count) = self.shares.get(name.home())?;
         let exists = name.index().wrapping_sub(first) < count;
-        exists.then(|| (Place(name.home()), self.offset(name.index())))
+        exists.then(|| (MemberIndex(name.home()), self.offset(name.index())))
     }
 
     #[inline(always)]
-    fn row(&self, member: Place, offset: Offset) -> Row<'a> {
+    fn row(&self, member: MemberIndex, offset: Offset) -> Row<'a> {
         // SAFETY: both are in range, and `new` saw that each ledger has a row for every buffer.
         unsafe {
             let first = self.first_rows.get_unchecked(member.0).first();
@@ -209,13 +209,18 @@ impl<'a> Ledgers<'a> {
 impl<'a> Ledgers<'a> {
     /// The member that has yet to take the buffer that the entry of `from` says it has passed.
     #[inline(always)]
-    fn awaited_by(&self, from: Place, entry: Entry, offset: Offset) -> Option<Place> {
+    fn awaited_by(&self, from: MemberIndex, entry: Entry, offset: Offset) -> Option<MemberIndex> {
         (self.receiver(entry)).filter(|&to| self.row(to, offset).expects(from, entry.ticket()))
     }
 
     /// Follows a buffer's trail from `start`, and shows `meet` each entry on it.
     #[inline(always)]
-    fn follow(&self, start: Place, offset: Offset, mut meet: impl FnMut(Place, Entry)) -> Location {
+    fn follow(
+        &self,
+        start: MemberIndex,
+        offset: Offset,
+        mut meet: impl FnMut(MemberIndex, Entry),
+    ) -> Location {
         let (mut from, mut row) = (start, self.row(start, offset));
         // Each entry tells of its member's latest visit, so an honest trail at rest has no loop.
         for _ in self.members {

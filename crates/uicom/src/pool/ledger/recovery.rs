@@ -1,24 +1,29 @@
 //! Freeing the buffers of messages that nobody will read, and of members that have died.
 
-use super::{Entry, Ledgers, Offset, Parcel, Place, Receipt};
+use super::{Entry, Ledgers, MemberIndex, MessageId, Offset, Receipt};
 
 impl Ledgers<'_> {
-    /// The entry and the parcel with which `from` says that it is sending the buffer to `to`.
+    /// The entry and the message id with which `from` says that it is sending the buffer to `to`.
     #[inline]
-    fn flight(&self, from: Place, to: Place, offset: Offset) -> Option<(Entry, Parcel)> {
+    fn flight(
+        &self,
+        from: MemberIndex,
+        to: MemberIndex,
+        offset: Offset,
+    ) -> Option<(Entry, MessageId)> {
         let row = self.row(from, offset);
         let entry = row.entry();
         let is_in_flight = entry.to() == to.0 && self.awaited_by(from, entry, offset).is_some();
-        is_in_flight.then(|| (entry, row.parcel()))
+        is_in_flight.then(|| (entry, row.message_id()))
     }
 
-    /// Takes and drops each buffer that `from` is sending us in a parcel that is `unwanted`.
-    pub(in crate::pool) fn discard(&self, from: Place, unwanted: &dyn Fn(Parcel) -> bool) {
+    /// Takes and drops each buffer that `from` is sending us in a message that is `unwanted`.
+    pub(in crate::pool) fn discard(&self, from: MemberIndex, unwanted: &dyn Fn(MessageId) -> bool) {
         self.all().for_each(|(home, offset)| {
-            if let Some((entry, parcel)) = self.flight(from, self.own, offset)
-                && unwanted(parcel)
+            if let Some((entry, message)) = self.flight(from, self.own, offset)
+                && unwanted(message)
                 && let Receipt::Ours(row, visit) =
-                    self.take_at(from, home, offset, entry.ticket(), parcel.connection)
+                    self.take_at(from, home, offset, entry.ticket(), message.connection)
             {
                 row.release(visit);
             }
@@ -26,10 +31,10 @@ impl Ledgers<'_> {
     }
 
     /// Drops each buffer that we are sending `to` on a connection that both have closed.
-    pub(in crate::pool) fn sweep(&self, to: Place, connection: u64) {
+    pub(in crate::pool) fn sweep(&self, to: MemberIndex, connection: u64) {
         self.all().for_each(|(_, offset)| {
-            if let Some((old, parcel)) = self.flight(self.own, to, offset)
-                && parcel.connection == connection
+            if let Some((old, message)) = self.flight(self.own, to, offset)
+                && message.connection == connection
             {
                 (self.row(self.own, offset)).change(old, Entry::dropped(old.visit()));
             }
@@ -56,7 +61,7 @@ impl Ledgers<'_> {
                 row.change(old, Entry::dropped(old.visit()));
             }
         });
-        let is_lost = |sent: Parcel| !is_inherited(sent.connection);
+        let is_lost = |sent: MessageId| !is_inherited(sent.connection);
         self.others().for_each(|from| self.discard(from, &is_lost));
     }
 }

@@ -4,7 +4,7 @@ use core::marker::PhantomData;
 use core::ptr::NonNull;
 use core::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
 
-use super::{Parcel, Place};
+use super::{MemberIndex, MessageId};
 use crate::pool::written::Written;
 use crate::sync::{AtomicU64, fence};
 
@@ -102,7 +102,7 @@ unsafe impl Send for Row<'_> {}
 unsafe impl Sync for Row<'_> {}
 
 const ENTRY: usize = 0;
-/// The two words of a [`Parcel`]. While the buffer is staged, the second is a link.
+/// The two words of a [`MessageId`]. While the buffer is staged, the second is a link.
 const CONNECTION: usize = 1;
 const MESSAGE: usize = 2;
 const WRITTEN: usize = 3;
@@ -150,15 +150,15 @@ impl<'a> Row<'a> {
         is_staged
     }
 
-    /// Passes a staged buffer on in `parcel`, or holds it again if there is none. Gives its link.
+    /// Passes a staged buffer on in `message`, or holds it again if there is none. Gives its link.
     #[inline(always)]
-    pub(in crate::pool) fn unstage(self, parcel: Option<Parcel>) -> Option<u32> {
+    pub(in crate::pool) fn unstage(self, message: Option<MessageId>) -> Option<u32> {
         // No other thread changes a staged entry, unless this member is being reclaimed.
         let entry = Some(self.entry()).filter(|entry| entry.is_staged())?;
         let link = self.head(MESSAGE).load(Relaxed) as u32;
-        let new = parcel.map_or(Entry::held(entry.visit()), |parcel| {
-            self.head(CONNECTION).store(parcel.connection, Release);
-            self.head(MESSAGE).store(parcel.message, Release);
+        let new = message.map_or(Entry::held(entry.visit()), |message| {
+            self.head(CONNECTION).store(message.connection, Release);
+            self.head(MESSAGE).store(message.message, Release);
             entry.passed()
         });
         self.head(ENTRY).store(new.0, Release);
@@ -187,8 +187,8 @@ impl<'a> Row<'a> {
     }
 
     #[inline(always)]
-    fn count(self, member: Place) -> &'a AtomicU64 {
-        // SAFETY: a row has a count for each place of its pool.
+    fn count(self, member: MemberIndex) -> &'a AtomicU64 {
+        // SAFETY: a row has a count for each member of its pool.
         unsafe { self.0.add(HEAD + member.get()).as_ref() }
     }
 
@@ -212,8 +212,8 @@ impl<'a> Row<'a> {
         self.change(old, Entry::held(visit)).then_some(visit)
     }
 
-    pub(super) fn parcel(self) -> Parcel {
-        Parcel {
+    pub(super) fn message_id(self) -> MessageId {
+        MessageId {
             connection: self.connection(),
             message: load(self.head(MESSAGE)),
         }
@@ -226,25 +226,25 @@ impl<'a> Row<'a> {
 
     /// The ticket that this row's member, `receiver`, expects next from `sender`.
     #[inline(always)]
-    pub(super) fn next_ticket(self, receiver: Place, sender: Place) -> Ticket {
+    pub(super) fn next_ticket(self, receiver: MemberIndex, sender: MemberIndex) -> Ticket {
         Ticket(load(self.count(sender)) as u32 & !(COUNT_STEP - 1) | (receiver.get() as u32 + 1))
     }
 
     /// Whether it has yet to take the buffer that `sender` passed with `ticket`.
     #[inline(always)]
-    pub(super) fn expects(self, sender: Place, ticket: Ticket) -> bool {
+    pub(super) fn expects(self, sender: MemberIndex, ticket: Ticket) -> bool {
         load(self.count(sender)) as u32 ^ ticket.0 < COUNT_STEP
     }
 
     /// For the one thread that has begun a visit with this ticket.
     #[inline(always)]
-    pub(super) fn count_taken(self, sender: Place, ticket: Ticket) {
+    pub(super) fn count_taken(self, sender: MemberIndex, ticket: Ticket) {
         (self.count(sender)).store(ticket.0.wrapping_add(COUNT_STEP).into(), Release);
     }
 
     /// The same, for a buffer that is turned down. Another thread may have taken it.
     #[inline(always)]
-    pub(super) fn count_refused(self, sender: Place, ticket: Ticket) {
+    pub(super) fn count_refused(self, sender: MemberIndex, ticket: Ticket) {
         let (count, new) = (self.count(sender), ticket.0.wrapping_add(COUNT_STEP));
         let old = load(count);
         if old as u32 ^ ticket.0 < COUNT_STEP {
@@ -255,12 +255,12 @@ impl<'a> Row<'a> {
     /// Notes that `receiver` was still being sent the buffer when a later visit began. No member
     /// takes a buffer from itself, so the count of this row's `owner` has room for these bits.
     #[inline(always)]
-    pub(super) fn supersede(self, owner: Place, receiver: Place) {
+    pub(super) fn supersede(self, owner: MemberIndex, receiver: MemberIndex) {
         self.count(owner).fetch_or(1 << receiver.get(), Release);
     }
 
     #[inline(always)]
-    pub(super) fn has_superseded(self, owner: Place, receiver: Place) -> bool {
+    pub(super) fn has_superseded(self, owner: MemberIndex, receiver: MemberIndex) -> bool {
         load(self.count(owner)) >> receiver.get() & 1 != 0
     }
 }

@@ -6,7 +6,7 @@ use std::vec::Vec;
 
 use super::*;
 
-const PARCEL: Parcel = Parcel {
+const MESSAGE_ID: MessageId = MessageId {
     connection: 7,
     message: 1,
 };
@@ -19,8 +19,8 @@ fn members<const N: usize>(ids: [u32; N]) -> [PoolMember; N] {
 
 fn send(home: &Ledgers<'_>) -> (Name, Ticket) {
     let (name, row, visit) = home.allocate(0).unwrap();
-    let ticket = home.stage(name, visit, Place(1), 0).unwrap();
-    row.unstage(Some(PARCEL));
+    let ticket = home.stage(name, visit, MemberIndex(1), 0).unwrap();
+    row.unstage(Some(MESSAGE_ID));
     (name, ticket)
 }
 
@@ -28,13 +28,13 @@ fn send(home: &Ledgers<'_>) -> (Name, Ticket) {
 fn tickets_and_visits_wrap() {
     let members = members([0, 1]);
     let (home, other) = (Ledgers::new(&members, 0), Ledgers::new(&members, 1));
-    let row = other.row(Place(1), Offset(0));
-    row.count_taken(Place(0), Ticket(0xffff_fe02));
+    let row = other.row(MemberIndex(1), Offset(0));
+    row.count_taken(MemberIndex(0), Ticket(0xffff_fe02));
     row.change(Entry::dropped(0), Entry::dropped(u32::MAX));
     for (expected, next_visit) in [(0xffff_ff02, 0), (2, 1)] {
         let (name, ticket) = send(&home);
         assert_eq!(ticket, Ticket(expected));
-        let receipt = other.take(Place(0), name, ticket, 7);
+        let receipt = other.take(MemberIndex(0), name, ticket, 7);
         assert!(matches!(receipt, Receipt::Ours(_, visit) if visit == next_visit));
         assert_eq!(home.available(), 0);
         row.release(next_visit);
@@ -46,9 +46,9 @@ fn a_buffer_that_another_thread_is_taking_is_left_to_it() {
     let members = members([0, 1]);
     let (home, other) = (Ledgers::new(&members, 0), Ledgers::new(&members, 1));
     send(&home);
-    let row = other.row(Place(1), Offset(0));
+    let row = other.row(MemberIndex(1), Offset(0));
     let visit = row.begin_visit(row.entry()).unwrap();
-    other.discard(Place(0), &|_| true);
+    other.discard(MemberIndex(0), &|_| true);
     assert!(row.holds(visit) && home.available() == 0);
 }
 

@@ -1,10 +1,10 @@
-//! Private room for messages that are out of turn.
+//! An end's private table of replies and events that are out of turn.
 //!
 //! A ring is taken in order, but a client may want its replies in any order, and a server may give
 //! them at any time, from any thread. A client puts here what has arrived and is not yet wanted; a
 //! server's deferred replies and events wait here until the server copies them to the ring. There
-//! are `depth` places for calls and `depth` for events. A subscription's reply is empty, so the room
-//! in its call's place serves as one more place for an event, which is the subscription's own.
+//! are `depth` entries for calls and `depth` for events. A subscription's reply is empty, so the
+//! room in its call's entry serves as one more entry for an event, which is the subscription's own.
 
 use core::ptr::NonNull;
 use core::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
@@ -14,21 +14,21 @@ use crate::geometry::{CALL_SUFFIX_WORDS as SUFFIX, ENTRY_PREFIX_WORDS as PREFIX}
 use crate::ring::{Arrival, Body, Header, Violation};
 use crate::sync::AtomicU64;
 
-pub(crate) struct Shelf {
+pub(crate) struct ReplyTable {
     first: NonNull<AtomicU64>,
-    /// The words of one place.
+    /// The words of one entry.
     stride: usize,
     geometry: Geometry,
 }
 
 /// Room for one message.
 #[derive(Clone, Copy)]
-pub(crate) struct Place<'a> {
+pub(crate) struct Entry<'a> {
     prefix: &'a [AtomicU64; PREFIX],
     body: Body<'a>,
 }
 
-/// Who may touch a place, and for which call.
+/// Who may touch an entry, and for which call.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum State {
     Free,
@@ -56,13 +56,13 @@ impl State {
     }
 }
 
-impl Shelf {
+impl ReplyTable {
     /// # Safety
     ///
     /// `words` must outlive the result, and be touched through it alone.
     pub(crate) unsafe fn new(words: &mut [u64], geometry: Geometry) -> Self {
         const { assert!(size_of::<AtomicU64>() == 8) };
-        let len = geometry.shelf_words();
+        let len = geometry.reply_table_words();
         let first = NonNull::from(&mut words[..len]).cast::<AtomicU64>();
         // Any bits are a valid atomic, so only the states need a value; loom's must all be made.
         let stride = PREFIX + geometry.message_words();
@@ -79,27 +79,27 @@ impl Shelf {
         }
     }
 
-    /// The place of one call, for `index` below the depth.
+    /// The entry of one call, for `index` below the depth.
     #[inline]
-    pub(crate) fn call(&self, index: usize) -> Place<'_> {
+    pub(crate) fn call(&self, index: usize) -> Entry<'_> {
         assert!(index < 2 * self.geometry.depth());
-        // SAFETY: there are that many places, each a prefix and room for a message, and by the
+        // SAFETY: there are that many entries, each a prefix and room for a message, and by the
         // contract of `new` they outlive `self`.
         unsafe {
-            let place = self.first.add(index * self.stride);
-            Place {
-                prefix: place.cast().as_ref(),
-                body: Body::new(place.add(PREFIX), self.geometry.max_message()),
+            let entry = self.first.add(index * self.stride);
+            Entry {
+                prefix: entry.cast().as_ref(),
+                body: Body::new(entry.add(PREFIX), self.geometry.max_message()),
             }
         }
     }
 
-    pub(crate) fn calls(&self) -> impl Iterator<Item = Place<'_>> {
+    pub(crate) fn calls(&self) -> impl Iterator<Item = Entry<'_>> {
         (0..self.geometry.depth()).map(|index| self.call(index))
     }
 
-    /// The same, starting where [`Shelf::hold`] would most likely have put `call`.
-    pub(crate) fn calls_from(&self, call: u32) -> impl Iterator<Item = Place<'_>> {
+    /// The same, starting where [`ReplyTable::hold`] would most likely have put `call`.
+    pub(crate) fn calls_from(&self, call: u32) -> impl Iterator<Item = Entry<'_>> {
         self.indices_from(call).map(|index| self.call(index))
     }
 
@@ -110,18 +110,18 @@ impl Shelf {
         (0..depth).map(move |offset| (call as usize).wrapping_add(offset) & (depth - 1))
     }
 
-    /// The index of the place that is taken for `call`.
+    /// The index of the entry that is taken for `call`.
     pub(crate) fn index_of(&self, call: u32) -> Option<usize> {
         (self.indices_from(call)).find(|&index| self.call(index).call() == Some(call))
     }
 
-    /// Holds a free place for `call`, and gives its index. One thread at a time may do so.
+    /// Holds a free entry for `call`, and gives its index. One thread at a time may do so.
     #[inline]
     pub(crate) fn hold(&self, call: u32) -> Option<usize> {
         self.hold_if(call, |_| true)
     }
 
-    /// The same, among the places whose index `accept` says true of.
+    /// The same, among the entries whose index `accept` says true of.
     #[inline]
     pub(crate) fn hold_if(&self, call: u32, accept: impl Fn(usize) -> bool) -> Option<usize> {
         let index = self
@@ -131,20 +131,20 @@ impl Shelf {
         Some(index)
     }
 
-    /// The shared place for events with this number, which wraps.
-    pub(crate) fn event(&self, number: u32) -> Place<'_> {
+    /// The shared entry for events with this number, which wraps.
+    pub(crate) fn event(&self, number: u32) -> Entry<'_> {
         let depth = self.geometry.depth();
         self.call(depth + (number as usize & (depth - 1)))
     }
 
-    pub(crate) fn events(&self) -> impl Iterator<Item = Place<'_>> {
+    pub(crate) fn events(&self) -> impl Iterator<Item = Entry<'_>> {
         (0..self.geometry.depth() as u32).map(|number| self.event(number))
     }
 
     fn suffix(&self, index: usize) -> &[AtomicU64; SUFFIX] {
         let depth = self.geometry.depth();
         assert!(index < depth);
-        // SAFETY: there are that many after the places, and they outlive `self`.
+        // SAFETY: there are that many after the entries, and they outlive `self`.
         unsafe {
             self.first
                 .add(2 * depth * self.stride + index * SUFFIX)
@@ -154,13 +154,13 @@ impl Shelf {
     }
 
     /// The own place of the subscription whose call has this index.
-    pub(crate) fn own_event(&self, index: usize) -> Place<'_> {
+    pub(crate) fn own_event(&self, index: usize) -> Entry<'_> {
         let [prefix @ .., _] = self.suffix(index);
         let body = self.call(index).body;
-        Place { prefix, body }
+        Entry { prefix, body }
     }
 
-    pub(crate) fn own_events(&self) -> impl Iterator<Item = Place<'_>> {
+    pub(crate) fn own_events(&self) -> impl Iterator<Item = Entry<'_>> {
         (0..self.geometry.depth()).map(|index| self.own_event(index))
     }
 
@@ -169,20 +169,21 @@ impl Shelf {
         &self.suffix(index)[PREFIX]
     }
 
-    /// Below the depth a shared place for events, and from there to twice that a subscription's own.
-    pub(crate) fn any_event(&self, position: usize) -> Place<'_> {
+    /// Below the depth a shared entry for events, and from there to twice that a subscription's
+    /// own.
+    pub(crate) fn any_event(&self, position: usize) -> Entry<'_> {
         match position.checked_sub(self.geometry.depth()) {
             None => self.event(position as u32),
             Some(index) => self.own_event(index),
         }
     }
 
-    pub(crate) fn all_events(&self) -> impl Iterator<Item = Place<'_>> {
+    pub(crate) fn all_events(&self) -> impl Iterator<Item = Entry<'_>> {
         self.events().chain(self.own_events())
     }
 }
 
-impl<'a> Place<'a> {
+impl<'a> Entry<'a> {
     pub(crate) fn state(self) -> State {
         let word = self.prefix[0].load(Acquire);
         match word >> 32 {
@@ -234,7 +235,7 @@ impl<'a> Place<'a> {
         Ok(())
     }
 
-    /// What a filled place holds.
+    /// What a filled entry holds.
     pub(crate) fn contents(self) -> Arrival<'a> {
         Arrival {
             header: Header(self.prefix[1].load(Relaxed)),
