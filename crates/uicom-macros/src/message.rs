@@ -8,7 +8,7 @@ use syn::{Data, DeriveInput, Error, Fields, Ident, Lifetime, Member, Result, par
 
 /// The three things that a struct's or a variant's fields contribute.
 struct Record {
-    /// Calls to chain on a `Shape`.
+    /// An expression for its `Shape`.
     shape: TokenStream,
     /// A match arm's pattern, and the statements that encode what it binds.
     pattern: TokenStream,
@@ -36,7 +36,7 @@ pub(crate) fn expand(item: DeriveInput) -> Result<TokenStream> {
                 decode_large,
             } = record(None, &data.fields, &message);
             (
-                quote!(::uicom::message::Shape::named("struct") #shape),
+                shape,
                 quote!(#pattern => { #encode }),
                 quote!(::core::result::Result::Ok(#decode)),
                 decode_large,
@@ -66,7 +66,7 @@ pub(crate) fn expand(item: DeriveInput) -> Result<TokenStream> {
                     decode,
                     decode_large,
                 } = record(Some(name), &variant.fields, &message);
-                shapes.push(quote!(::uicom::message::Shape::named(#label) #shape));
+                shapes.push(quote!(::uicom::internal::Part::new(#label, #shape)));
                 encodes.push(quote!(#pattern => { #tag::encode(&#position, #output)?; #encode }));
                 decodes.push(quote!(#position => ::core::result::Result::Ok(#decode),));
                 large_decodes.push(quote!(#position => { #decode_large }));
@@ -78,7 +78,7 @@ pub(crate) fn expand(item: DeriveInput) -> Result<TokenStream> {
                 })
             };
             (
-                quote!(#tag::SHAPE.then(::uicom::message::Shape::named("enum") #(.or(#shapes))*)),
+                quote!(::uicom::message::Shape::of_variants(#tag::SHAPE, false, &[#(#shapes),*])),
                 quote!(#(#encodes)*),
                 by_tag(decodes),
                 by_tag(large_decodes),
@@ -104,10 +104,11 @@ pub(crate) fn expand(item: DeriveInput) -> Result<TokenStream> {
         .insert(0, parse_quote!(#lifetime: #(#borrowed)+*));
     let (parameters, _, conditions) = generics.split_for_impl();
     let (name, (_, arguments, _)) = (&item.ident, item.generics.split_for_impl());
+    let called = name.unraw().to_string();
     Ok(quote! {
         #[automatically_derived]
         impl #parameters #message for #name #arguments #conditions {
-            const SHAPE: ::uicom::message::Shape = #shape;
+            const SHAPE: ::uicom::message::Shape = #shape.called(#called);
 
             #[inline]
             fn encode(
@@ -140,6 +141,7 @@ pub(crate) fn expand(item: DeriveInput) -> Result<TokenStream> {
 fn record(variant: Option<&Ident>, fields: &Fields, message: &TokenStream) -> Record {
     let (input, output) = (local("input"), local("output"));
     let path = variant.map_or(quote!(Self), |name| quote!(Self::#name));
+    let label = variant.map_or("struct".into(), |name| name.unraw().to_string());
     let members: Vec<_> = fields.members().collect();
     let labels = members.iter().map(|member| match member {
         Member::Named(name) => name.unraw().to_string(),
@@ -178,7 +180,9 @@ fn record(variant: Option<&Ident>, fields: &Fields, message: &TokenStream) -> Re
             }?;)*
             ::core::result::Result::Ok(unsafe { #parts.#end })
         },
-        shape: quote!(#(.label(#labels).then(#types::SHAPE))*),
+        shape: quote!(::uicom::message::Shape::of_fields(#label, false, &[
+            #(::uicom::internal::Part::new(#labels, #types::SHAPE)),*
+        ])),
         pattern: quote!(#path { #(#members: ref #values),* }),
         encode: quote!(#(#types::encode(#values, #output)?;)* ::core::result::Result::Ok(())),
         decode: quote!(#path { #(#members: #types::decode(#input)?),* }),

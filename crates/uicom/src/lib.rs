@@ -93,6 +93,7 @@ pub mod internal {
     pub use crate::backlog::{Backlog, Posted};
     pub use crate::budget::Ledger;
     pub use crate::message::in_place::{Decoded, Fields, ReadTo, in_frame_for, packed_offset};
+    pub use crate::message::{Form, Part};
     pub use crate::rpc::{Arguments, Detached, Incoming, Intake, Method, Next, Read, Write};
     pub use crate::wait::Expiry;
 }

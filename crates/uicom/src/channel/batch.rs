@@ -267,7 +267,7 @@ impl Drop for Packed<'_> {
 /// cannot, since a pool knows a message by its slot.
 const fn packing_bound(shape: Shape) -> Option<usize> {
     match shape.max_size() {
-        _ if shape.has_buffers() => None,
+        _ if shape.needs_slot() => None,
         Some(0) => Some(1),
         bound => bound,
     }

@@ -7,6 +7,7 @@ use heapless::binary_heap::Kind;
 use heapless::{BinaryHeap, Deque, IndexMap, IndexSet, LenType, LinearMap, String, Vec};
 
 use super::in_place::Decoded;
+use super::primitives::holding;
 use super::{Decoder, Encoder, Message, Shape};
 use crate::Error;
 
@@ -19,9 +20,10 @@ const fn len_size(capacity: usize) -> usize {
     }
 }
 
-const fn shape(name: &str, item: Shape, capacity: usize) -> Shape {
+const fn shape<'a, T: Message<'a>>(name: &'static str, capacity: usize) -> Shape {
     let len = Shape::named(name).bytes(len_size(capacity));
-    len.then(item.repeated(capacity))
+    let all = len.then(T::SHAPE.repeated(capacity));
+    all.generic(name, holding::<T>(), Some(capacity))
 }
 
 #[inline]
@@ -98,7 +100,7 @@ fn decode_string<const N: usize, L: LenType>(
 }
 
 impl<'a, T: Message<'a>, const N: usize, L: LenType> Message<'a> for Vec<T, N, L> {
-    const SHAPE: Shape = shape("Vec", T::SHAPE, N);
+    const SHAPE: Shape = shape::<T>("Vec", N);
 
     #[inline]
     fn encode(&self, output: &mut Encoder<'_>) -> Result<(), Error> {
@@ -110,7 +112,7 @@ impl<'a, T: Message<'a>, const N: usize, L: LenType> Message<'a> for Vec<T, N, L
 }
 
 impl<'a, const N: usize, L: LenType> Message<'a> for String<N, L> {
-    const SHAPE: Shape = shape("String", u8::SHAPE, N);
+    const SHAPE: Shape = shape::<u8>("String", N);
 
     #[inline]
     fn encode(&self, output: &mut Encoder<'_>) -> Result<(), Error> {
@@ -122,7 +124,7 @@ impl<'a, const N: usize, L: LenType> Message<'a> for String<N, L> {
 }
 
 impl<'a, T: Message<'a>, const N: usize> Message<'a> for Deque<T, N> {
-    const SHAPE: Shape = shape("Deque", T::SHAPE, N);
+    const SHAPE: Shape = shape::<T>("Deque", N);
 
     fn encode(&self, output: &mut Encoder<'_>) -> Result<(), Error> {
         encode_len::<N>(self.len(), output)?;
@@ -133,7 +135,7 @@ impl<'a, T: Message<'a>, const N: usize> Message<'a> for Deque<T, N> {
 }
 
 impl<'a, T: Message<'a> + Ord, K: Kind, const N: usize> Message<'a> for BinaryHeap<T, K, N> {
-    const SHAPE: Shape = shape("BinaryHeap", T::SHAPE, N);
+    const SHAPE: Shape = shape::<T>("BinaryHeap", N);
 
     fn encode(&self, output: &mut Encoder<'_>) -> Result<(), Error> {
         encode_len::<N>(self.len(), output)?;
@@ -148,7 +150,7 @@ where
     T: Message<'a> + Eq + Hash,
     S: BuildHasher + Default,
 {
-    const SHAPE: Shape = shape("Set", T::SHAPE, N);
+    const SHAPE: Shape = shape::<T>("Set", N);
 
     fn encode(&self, output: &mut Encoder<'_>) -> Result<(), Error> {
         encode_len::<N>(self.len(), output)?;
@@ -168,7 +170,7 @@ macro_rules! map {
             K: Message<'a> + $($key_bounds)*,
             V: Message<'a>,
         {
-            const SHAPE: Shape = shape("Map", <(K, V)>::SHAPE, N);
+            const SHAPE: Shape = shape::<(K, V)>("Map", N);
 
             fn encode(&self, output: &mut Encoder<'_>) -> Result<(), Error> {
                 encode_len::<N>(self.len(), output)?;

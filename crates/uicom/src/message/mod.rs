@@ -22,6 +22,8 @@ mod shape;
 mod wire;
 
 pub use shape::Shape;
+#[doc(hidden)]
+pub use shape::{Form, Part};
 pub use wire::{Decoder, Encoder};
 
 use core::mem::MaybeUninit;

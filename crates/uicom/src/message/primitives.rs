@@ -5,14 +5,21 @@ use core::num::NonZero;
 use core::time::Duration;
 
 use super::in_place::{Decoded, Fields, variant};
-use super::{Decoder, Encoder, Message, Shape};
+use super::{Decoder, Encoder, Message, Part, Shape};
 use crate::Error;
+
+/// The parts of a generic type that holds values of `T`.
+pub(super) const fn holding<'a, T: Message<'a>>() -> &'static [Part] {
+    <(T,)>::SHAPE.parts()
+}
 
 /// Numbers of up to 8 bytes, each with the unsigned type of its size.
 macro_rules! numbers {
     ($($number:ident as $bits:ident),*) => {$(
         impl<'a> Message<'a> for $number {
-            const SHAPE: Shape = Shape::named(stringify!($number)).bytes(size_of::<Self>());
+            const SHAPE: Shape = Shape::named(stringify!($number))
+                .bytes(size_of::<Self>())
+                .called(stringify!($number));
 
             #[inline]
             fn encode(&self, output: &mut Encoder<'_>) -> Result<(), Error> {
@@ -41,7 +48,7 @@ numbers!(u16 as u16, u32 as u32, u64 as u64, f32 as u32, f64 as u64);
 numbers!(i8 as u8, i16 as u16, i32 as u32, i64 as u64);
 
 impl<'a> Message<'a> for u8 {
-    const SHAPE: Shape = Shape::named("u8").bytes(1);
+    const SHAPE: Shape = Shape::named("u8").bytes(1).called("u8");
 
     #[inline]
     fn encode(&self, output: &mut Encoder<'_>) -> Result<(), Error> {
@@ -98,7 +105,7 @@ impl<'a> Message<'a> for u8 {
 macro_rules! converted {
     ($($type:ty as $wire:ty, $name:literal, $to:expr, $from:expr;)*) => {$(
         impl<'a> Message<'a> for $type {
-            const SHAPE: Shape = Shape::named($name).then(<$wire>::SHAPE);
+            const SHAPE: Shape = Shape::named($name).then(<$wire>::SHAPE).called(stringify!($type));
 
             #[inline]
             fn encode(&self, output: &mut Encoder<'_>) -> Result<(), Error> {
@@ -136,7 +143,9 @@ converted! {
 macro_rules! tuples {
     (@one $($type:ident $value:ident $index:tt)*) => {
         impl<'a, $($type: Message<'a>),*> Message<'a> for ($($type,)*) {
-            const SHAPE: Shape = Shape::named("tuple")$(.then($type::SHAPE))*;
+            const SHAPE: Shape = Shape::named("tuple")
+                $(.then($type::SHAPE))*
+                .generic("tuple", &[$(Part::new("", $type::SHAPE)),*], None);
 
             #[inline]
             fn encode(&self, _output: &mut Encoder<'_>) -> Result<(), Error> {
@@ -174,7 +183,10 @@ macro_rules! tuples {
 tuples!([] A a 0 B b 1 C c 2 D d 3 E e 4 F f 5 G g 6 H h 7 I i 8 J j 9 K k 10 L l 11);
 
 impl<'a, T: Message<'a>, const N: usize> Message<'a> for [T; N] {
-    const SHAPE: Shape = Shape::named("array").then(T::SHAPE.repeated(N));
+    const SHAPE: Shape =
+        Shape::named("array")
+            .then(T::SHAPE.repeated(N))
+            .generic("array", holding::<T>(), Some(N));
 
     #[inline(always)]
     fn encode(&self, output: &mut Encoder<'_>) -> Result<(), Error> {
@@ -196,7 +208,11 @@ impl<'a, T: Message<'a>, const N: usize> Message<'a> for [T; N] {
 }
 
 impl<'a, T: Message<'a>> Message<'a> for Option<T> {
-    const SHAPE: Shape = Shape::named("Option").bytes(1).then(T::SHAPE);
+    const SHAPE: Shape =
+        Shape::named("Option")
+            .bytes(1)
+            .then(T::SHAPE)
+            .generic("Option", holding::<T>(), None);
 
     #[inline]
     fn encode(&self, output: &mut Encoder<'_>) -> Result<(), Error> {
@@ -222,7 +238,10 @@ impl<'a, T: Message<'a>> Message<'a> for Option<T> {
 }
 
 impl<'a, T: Message<'a>, E: Message<'a>> Message<'a> for Result<T, E> {
-    const SHAPE: Shape = Shape::named("Result").bytes(1).then(T::SHAPE.or(E::SHAPE));
+    const SHAPE: Shape = Shape::named("Result")
+        .bytes(1)
+        .then(T::SHAPE.or(E::SHAPE))
+        .generic("Result", <(T, E)>::SHAPE.parts(), None);
 
     #[inline]
     fn encode(&self, output: &mut Encoder<'_>) -> Result<(), Error> {
@@ -254,7 +273,7 @@ impl<'a, T: Message<'a>, E: Message<'a>> Message<'a> for Result<T, E> {
 }
 
 impl<'a: 'b, 'b> Message<'a> for &'b [u8] {
-    const SHAPE: Shape = Shape::named("bytes").unbounded();
+    const SHAPE: Shape = Shape::named("bytes").unbounded().called("[u8]");
 
     #[inline]
     fn encode(&self, output: &mut Encoder<'_>) -> Result<(), Error> {
@@ -271,7 +290,7 @@ impl<'a: 'b, 'b> Message<'a> for &'b [u8] {
 }
 
 impl<'a: 'b, 'b> Message<'a> for &'b str {
-    const SHAPE: Shape = Shape::named("str").unbounded();
+    const SHAPE: Shape = Shape::named("str").unbounded().called("str");
 
     #[inline]
     fn encode(&self, output: &mut Encoder<'_>) -> Result<(), Error> {
