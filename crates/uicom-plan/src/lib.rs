@@ -12,6 +12,7 @@ pub mod boot;
 pub mod cost;
 #[cfg(feature = "alloc")]
 pub mod image;
+pub mod microkit;
 #[cfg(feature = "alloc")]
 pub mod needs;
 pub mod protocol;

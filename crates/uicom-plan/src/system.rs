@@ -175,6 +175,14 @@ pub struct ProtectionDomain {
     pub io_ports: Vec<IoPorts>,
 }
 
+impl ProtectionDomain {
+    /// Whether its policy or its parent may start it a second time.
+    pub fn can_restart(&self) -> bool {
+        let policies = [self.supervision.on_exit, self.supervision.on_fault];
+        self.parent.is_some() || policies.contains(&Policy::Restart)
+    }
+}
+
 /// The time that a protection domain's threads may run for, together.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct DomainBudget {
@@ -496,6 +504,18 @@ impl System {
         let mut maps = self.pds.iter().flat_map(|pd| &pd.maps);
         self[region].prefill.is_some()
             || maps.any(|map| map.region == region && map.write && map.cached)
+    }
+
+    /// Whether any channel lets its other end make protected calls to `pd`.
+    pub fn receives_calls(&self, pd: PdId) -> bool {
+        self.channels_of(pd).any(|(_, other)| other.pp)
+    }
+
+    /// The ids of the channels and interrupts of `pd`, as a mask.
+    pub fn ids_of(&self, pd: PdId) -> u64 {
+        let channels = self.channels_of(pd).map(|(own, _)| own.id);
+        let ids = channels.chain(self[pd].irqs.iter().map(|irq| irq.id));
+        ids.fold(0, |ids, id| ids | 1 << id)
     }
 
     /// The channels of `pd`, each as its own end and the other.
