@@ -18,42 +18,35 @@
 
 #![no_std]
 
-#[cfg(not(uicom_sel4))]
+#[cfg(not(any(uicom_sel4, uicom_microkit)))]
 extern crate std;
 
-mod accounts;
-mod activity;
-mod boot;
-mod clock;
-mod connect;
-mod context;
+mod access;
+mod arch;
+mod bits;
 mod counters;
-mod critical;
-mod delivery;
+mod denied;
 mod error;
-mod executor;
+mod installed;
 #[doc(hidden)]
 pub mod internal;
 mod io_ports;
 pub mod microkit;
-mod park;
 pub mod pci;
 mod pd;
-mod platform;
-mod pool;
-mod preempt;
 mod region;
-mod root;
 mod runtime;
-mod scheduler;
 mod shared;
-mod slots;
+mod sys;
+mod text;
 
+pub use access::AccessError;
 pub use counters::{Counters, Doorbells};
-pub use error::{AccessError, Denied, Error};
+pub use denied::Denied;
+pub use error::Error;
+pub use installed::Installed;
 pub use io_ports::{IoPorts, PortValue};
 pub use pd::Pd;
-pub use preempt::Installed;
 pub use region::{Region, RegionValue};
 pub use runtime::Termination;
 pub use shared::Shared;

@@ -13,7 +13,9 @@
 
 use core::fmt;
 
-use crate::{IoPorts, Region, critical};
+use crate::access::AccessError;
+use crate::io_ports::IoPorts;
+use crate::region::Region;
 
 const ADDRESS_PORT: u16 = 0xcf8;
 const DATA_PORT: u16 = 0xcfc;
@@ -240,15 +242,11 @@ impl Device {
         command & bit != 0
     }
 
-    fn access<T>(
-        &self,
-        offset: u8,
-        transfer: impl FnOnce(IoPorts) -> Result<T, crate::AccessError>,
-    ) -> T {
+    fn access<T>(&self, offset: u8, transfer: impl FnOnce(IoPorts) -> Result<T, AccessError>) -> T {
         let address = 1 << 31 | u32::from(self.address) << 8 | u32::from(offset & !3);
         let ports = self.bus.0;
         // A handler that came between the two accesses could change the address.
-        critical::with(|| {
+        critical_section::with(|_| {
             ports
                 .write(ADDRESS_PORT, address)
                 .and_then(|()| transfer(ports))

@@ -3,65 +3,67 @@
 use core::time::Duration;
 
 use uicom::platform::Platform;
-use uicom::{Deadline, Instant};
-use uicom_plan::boot::{Doing, Uintr};
+use uicom::{Connection, Deadline, Handler, Instant, Listener, Pool};
+use uicom_plan::boot::Doing;
+use uicom_plan::report::Record;
 
-use crate::platform::Sel4;
-use crate::{Counters, boot, clock, park};
+use crate::counters::Counters;
+use crate::denied::{Denied, Object};
+use crate::installed::{self, Installed};
+use crate::io_ports::IoPorts;
+use crate::microkit::event_loop;
+use crate::region::Region;
+use crate::sys::{Backend, Domain};
 
 /// This protection domain. `main` receives it, and may copy it freely.
 #[derive(Clone, Copy, Debug)]
-pub struct Pd(());
+pub struct Pd(pub(crate) Domain);
 
 impl Pd {
-    pub(crate) const fn new() -> Self {
-        Self(())
-    }
-
     /// Its name in the system file.
     pub fn name(self) -> &'static str {
-        boot::record().name.as_str()
+        self.0.name()
     }
 
     /// The core that it runs on.
     pub fn cpu(self) -> usize {
-        boot::record().cpu.into()
+        self.0.cpu()
     }
 
     /// How many cores the machine has.
     pub fn cpus(self) -> usize {
-        boot::record().cpus.into()
+        self.0.cpus()
     }
 
     /// How many times it has been restarted.
     pub fn restarts(self) -> u32 {
-        boot::record().restarts
+        self.0.restarts()
     }
 
     /// Whether this machine has user interrupts.
     pub fn has_uintr(self) -> bool {
-        boot::record().uintr != Uintr::Absent
+        self.0.has_uintr()
     }
 
     /// Whether this machine has TPAUSE and UMWAIT.
     pub fn has_waitpkg(self) -> bool {
-        boot::waitpkg().is_some()
+        self.0.has_waitpkg()
     }
 
     /// How many doorbells of each kind it has rung and received, and how it has waited.
     pub fn counters(self) -> Counters {
-        Counters::read()
+        self.0.counters()
     }
 
     /// What its channels run on, for a library that adds a [`Source`](uicom::Source) of its own.
     pub fn platform(self) -> &'static dyn Platform {
-        &Sel4
+        self.0.platform()
     }
 
     /// The time, on a clock that the whole system shares. Reading it takes no system call.
     #[inline]
     pub fn now(self) -> Instant {
-        clock::now()
+        self.0.now()
     }
 
     /// A count of instruction steps, on an emulator that keeps one, as Bochs does.
@@ -69,13 +71,13 @@ impl Pd {
     /// A step is one instruction or one turn of waiting, whatever it would cost on a real CPU.
     #[inline]
     pub fn steps(self) -> Option<u64> {
-        clock::counts_steps().then(clock::ticks)
+        self.0.steps()
     }
 
     /// Reports a result of the run, which the tool prints as `name: value`.
     pub fn report_figure(self, name: &str, value: u64) {
         let case = "";
-        crate::internal::report(uicom_plan::report::Record::Metric { case, name, value });
+        self.0.report(Record::Metric { case, name, value });
     }
 
     /// Sleeps for at least `duration`. Handlers still run, but cannot themselves sleep.
@@ -85,7 +87,7 @@ impl Pd {
 
     /// Like [`Pd::sleep`], until a time.
     pub fn sleep_until(self, end: Instant) -> Result<(), uicom::Error> {
-        match park::until(Some(end), Doing::Sleeping, || None::<()>) {
+        match self.0.wait(Some(end), Doing::Sleeping, || None::<()>) {
             Err(uicom::Error::TimedOut) => Ok(()),
             result => result,
         }
@@ -102,7 +104,111 @@ impl Pd {
         mut condition: impl FnMut() -> bool,
         deadline: impl Into<Deadline>,
     ) -> Result<(), uicom::Error> {
-        let deadline = clock::resolve(deadline.into());
-        park::until(deadline, Doing::Any, || condition().then_some(()))
+        let deadline = self.0.resolve(deadline.into());
+        self.0
+            .wait(deadline, Doing::Any, || condition().then_some(()))
+    }
+
+    /// Runs a future to its end, sleeping whenever it waits. It fails only in a handler.
+    pub fn block_on<F: IntoFuture>(self, future: F) -> Result<F::Output, uicom::Error> {
+        self.0.block_on(future)
+    }
+
+    /// Runs `future`, but gives [`TimedOut`](uicom::Error::TimedOut) at `deadline`.
+    pub async fn timeout<F: IntoFuture>(
+        self,
+        deadline: impl Into<Deadline>,
+        future: F,
+    ) -> Result<F::Output, uicom::Error> {
+        uicom::platform::timeout(self.platform(), deadline, future.into_future()).await
+    }
+
+    /// Completes at `deadline`.
+    pub async fn sleep_async(self, deadline: impl Into<Deadline>) {
+        let _ = self.timeout(deadline, core::future::pending::<()>()).await;
+    }
+
+    /// Connects to a service that lists this domain as a client.
+    ///
+    /// It does not wait for the server, which finds whatever was sent before it accepts.
+    ///
+    /// For each service, one connection that is over does not count against the system file's
+    /// limits. So a new one can be made first, and then be assigned in its place.
+    pub fn connect(self, service: &str) -> Result<Connection, Denied> {
+        (self.0.connect(service)).map_err(Denied::of(self.0, "connect to service", service))
+    }
+
+    /// Listens for the clients of a service that names this domain as its server.
+    ///
+    /// A service has one listener at a time.
+    pub fn listen(self, service: &str) -> Result<Listener, Denied> {
+        (self.0.listen(service)).map_err(Denied::of(self.0, "listen on service", service))
+    }
+
+    /// A `pool` that lists this domain as a member, by name.
+    ///
+    /// Only a domain that allocates needs it: any member can receive buffers and pass them on.
+    pub fn pool(self, name: &str) -> Result<Pool, Denied> {
+        (self.0.pool(name)).map_err(Denied::of(self.0, "use pool", name))
+    }
+
+    /// A `memory_region` that a `map` puts in this domain, by name. Of several maps, the first.
+    pub fn region(self, name: &str) -> Result<Region, Denied> {
+        (self.0.region(name).map(Region::new)).map_err(Denied::of(self.0, "use region", name))
+    }
+
+    /// The `ioport` element of this domain that has this `id`.
+    pub fn io_ports(self, id: usize) -> Result<IoPorts, Denied> {
+        (self.0.io_ports(id).map(IoPorts::new)).map_err(Denied::of(
+            self.0,
+            "use I/O port range",
+            id,
+        ))
+    }
+
+    /// Runs `body`, during which `handler` preempts it whenever it has work.
+    ///
+    /// The handler runs on a stack of its own: in a user interrupt, or on the domain's second thread
+    /// if the machine has none. It may borrow local variables, log and allocate. It cannot wait, and
+    /// gets [`WaitInHandler`](uicom::Error::WaitInHandler) if it tries.
+    ///
+    /// A domain can have 16 handlers at once. They do not preempt each other.
+    ///
+    /// ```
+    /// use uicom::Channel;
+    /// use uicom_pd::{Error, Pd, Shared};
+    ///
+    /// fn sum(pd: Pd, channel: Channel<(), u64>) -> Result<u64, Error> {
+    ///     let total = Shared::new(0_u64);
+    ///     let mut handler = channel.on_message(|_, n| total.lock(|total| *total += n));
+    ///     pd.with_handler(&mut handler, |handler| handler.join())??;
+    ///     Ok(total.lock(|total| *total))
+    /// }
+    /// ```
+    pub fn with_handler<H: Handler + Send, R>(
+        self,
+        handler: &mut H,
+        body: impl FnOnce(&Installed<H>) -> R,
+    ) -> Result<R, Denied> {
+        installed::scoped(self.0, handler, body).map_err(Denied::of(self.0, INSTALL, Object::None))
+    }
+
+    /// Like [`Pd::with_handler`], but the runtime owns the handler, and runs it until it is
+    /// [removed](Installed::remove). Dropping the result leaves it running. No heap is needed.
+    pub fn install<H: Handler + Send + 'static>(self, handler: H) -> Result<Installed<H>, Denied> {
+        installed::owned(self.0, handler).map_err(Denied::of(self.0, INSTALL, Object::None))
+    }
+
+    /// Passes notifications, protected calls and children's endings to `handler`, until it fails or
+    /// is done. Preemptive handlers run meanwhile, so the same domain can serve connections.
+    ///
+    /// # Panics
+    ///
+    /// If it is running already, in this task or another.
+    #[track_caller]
+    pub fn run<H: event_loop::Handler>(self, handler: &mut H) -> Result<(), H::Error> {
+        event_loop::run(self.0, handler)
     }
 }
+
+const INSTALL: &str = "install a handler";

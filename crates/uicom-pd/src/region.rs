@@ -1,24 +1,9 @@
 //! Memory regions that the system file maps into the domain.
 
-use core::arch::asm;
+use uicom_plan::protocol;
 
-use uicom_plan::protocol::{self, Request};
-
-use crate::{AccessError, Denied, Pd, root};
-
-impl Pd {
-    /// A `memory_region` that a `map` puts in this domain, by name. Of several maps, the first.
-    pub fn region(self, name: &str) -> Result<Region, Denied> {
-        let region: protocol::Region =
-            root::ask(&Request::Region(name)).map_err(Denied::by_root("use region", name))?;
-        Ok(Region {
-            start: region.span.start as usize,
-            len: region.span.len as usize,
-            phys_addr: region.phys_addr,
-            writable: region.write,
-        })
-    }
-}
+use crate::access::AccessError;
+use crate::arch::copy_volatile;
 
 /// Shared memory, or a device's registers.
 ///
@@ -49,6 +34,15 @@ macro_rules! region_values {
 region_values!(u8, u16, u32, u64);
 
 impl Region {
+    pub(crate) fn new(region: protocol::Region) -> Self {
+        Self {
+            start: region.span.start as usize,
+            len: region.span.len as usize,
+            phys_addr: region.phys_addr,
+            writable: region.write,
+        }
+    }
+
     /// Its size in bytes.
     pub fn size(&self) -> usize {
         self.len
@@ -103,7 +97,7 @@ impl Region {
     pub fn read_bytes(&self, offset: usize, bytes: &mut [u8]) -> Result<(), AccessError> {
         let source = self.address(offset, bytes.len())?;
         // SAFETY: the region and the slice both have that many bytes.
-        unsafe { copy(source as *const u8, bytes.as_mut_ptr(), bytes.len()) };
+        unsafe { copy_volatile(source as *const u8, bytes.as_mut_ptr(), bytes.len()) };
         Ok(())
     }
 
@@ -112,7 +106,7 @@ impl Region {
         self.check_writable()?;
         let destination = self.address(offset, bytes.len())?;
         // SAFETY: as for `read_bytes`, and the region is writable.
-        unsafe { copy(bytes.as_ptr(), destination as *mut u8, bytes.len()) };
+        unsafe { copy_volatile(bytes.as_ptr(), destination as *mut u8, bytes.len()) };
         Ok(())
     }
 
@@ -137,21 +131,5 @@ impl Region {
     #[inline]
     fn check_writable(&self) -> Result<(), AccessError> {
         self.writable.then_some(()).ok_or(AccessError::ReadOnly)
-    }
-}
-
-/// A copy that the compiler cannot repeat, drop or move, as it could a `memcpy`.
-///
-/// # Safety
-///
-/// `len` bytes must be readable at `source` and writable at `destination`.
-unsafe fn copy(source: *const u8, destination: *mut u8, len: usize) {
-    // SAFETY: the caller says so, and the direction flag is clear in Rust code.
-    unsafe {
-        asm!(
-            "rep movsb",
-            inout("rsi") source => _, inout("rdi") destination => _, inout("rcx") len => _,
-            options(nostack, preserves_flags),
-        );
     }
 }

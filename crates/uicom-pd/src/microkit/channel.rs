@@ -1,19 +1,14 @@
 //! Channels and interrupts.
 
 use core::fmt;
-use core::sync::atomic::AtomicU32;
-use core::sync::atomic::Ordering::Relaxed;
 
-use sel4_abi::Cap;
 use uicom::platform::{Link, Subject, Waiting};
 use uicom::{Arm, Deadline, Handler, Progress, Source};
 use uicom_plan::boot::Doing;
-use uicom_plan::protocol::{self, Refusal, Request};
 
-use super::message::ANSWERED;
-use super::{IDS, MessageInfo};
-use crate::platform::Sel4;
-use crate::{Denied, activity, boot, clock, critical, delivery, park, root};
+use super::message::{IDS, MessageInfo};
+use crate::denied::Denied;
+use crate::sys::{Backend, Cause, Domain};
 
 /// An `end` of a `channel`, or an `irq`, by its `id` in the system file.
 ///
@@ -21,40 +16,6 @@ use crate::{Denied, activity, boot, clock, critical, delivery, park, root};
 /// follow them with [`poll`](Self::poll). Notifications coalesce.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Channel(u8);
-
-/// The slots of one kind of capability, by id; zero until the root has been asked.
-struct Slots([AtomicU32; IDS]);
-
-static NOTIFICATIONS: Slots = Slots::new();
-static ENDPOINTS: Slots = Slots::new();
-static IRQ_HANDLERS: Slots = Slots::new();
-
-impl Slots {
-    const fn new() -> Self {
-        Self([const { AtomicU32::new(0) }; _])
-    }
-
-    #[inline]
-    fn get<T>(
-        &self,
-        Channel(id): Channel,
-        ask: fn(u8) -> Result<Option<u64>, Refusal>,
-    ) -> Result<Cap<T>, Refusal> {
-        let known = &self.0[usize::from(id)];
-        if known.load(Relaxed) == 0 {
-            known.store(ask(id)?.ok_or(Refusal::NotGranted)? as u32, Relaxed);
-        }
-        Ok(crate::slots::named(known.load(Relaxed).into()))
-    }
-}
-
-fn ask_channel(id: u8) -> Result<protocol::Channel, Refusal> {
-    root::ask(&Request::Channel(id))
-}
-
-fn ask_irq(id: u8) -> Result<protocol::Irq, Refusal> {
-    root::ask(&Request::Irq(id))
-}
 
 impl Channel {
     /// The channel or interrupt with this id.
@@ -75,10 +36,7 @@ impl Channel {
     /// Notifies the other end.
     #[inline]
     pub fn notify(self) -> Result<(), Denied> {
-        NOTIFICATIONS
-            .get(self, |id| Ok(ask_channel(id)?.notification))
-            .map(sel4_abi::cap::Notification::signal)
-            .map_err(Denied::by_root("notify channel", self.index()))
+        self.ask("notify channel", |domain| domain.notify(self.0))
     }
 
     /// Makes a protected call, and waits for the reply. No handler runs meanwhile.
@@ -87,44 +45,30 @@ impl Channel {
     /// the call up, the cause is [`PeerCrashed`](uicom::Error::PeerCrashed).
     #[inline]
     pub fn pp_call(self, message: &MessageInfo) -> Result<MessageInfo, Denied> {
-        const ACTION: &str = "make a protected call on channel";
-        park::may_wait().map_err(|error| Denied::new(ACTION, self.index(), error))?;
-        let endpoint: sel4_abi::cap::Endpoint = ENDPOINTS
-            .get(self, |id| Ok(ask_channel(id)?.endpoint))
-            .map_err(Denied::by_root(ACTION, self.index()))?;
-        let reply = critical::with(|| {
-            activity::get().set_calling(self.0);
-            let reply = endpoint.call(message.label(), message.words());
-            activity::get().set(Doing::Running, false);
-            (reply.label() & ANSWERED != 0).then(|| MessageInfo::received(&reply))
-        });
-        reply.ok_or_else(|| Denied::new(ACTION, self.index(), uicom::Error::PeerCrashed))
+        self.ask("make a protected call on channel", |domain| {
+            domain.may_wait()?;
+            domain.pp_call(self.0, message)
+        })
     }
 
     /// Lets the interrupt fire again.
     #[inline]
     pub fn irq_ack(self) -> Result<(), Denied> {
-        IRQ_HANDLERS
-            .get(self, |id| Ok(Some(ask_irq(id)?.handler)))
-            .and_then(|handler: sel4_abi::cap::IrqHandler| {
-                handler.irq_handler_ack().or(Err(Refusal::Invalid))
-            })
-            .map_err(Denied::by_root("acknowledge interrupt", self.index()))
+        self.ask("acknowledge interrupt", |domain| domain.irq_ack(self.0))
     }
 
     /// The CPU's vector for the interrupt, which is the data that a device sends as its MSI.
     pub fn irq_vector(self) -> Result<u8, Denied> {
-        let irq = ask_irq(self.0).map_err(Denied::by_root("use interrupt", self.index()))?;
-        Ok(irq.cpu_vector)
+        self.ask("use interrupt", |domain| domain.irq_vector(self.0))
     }
 
     /// Takes a notification if one has come.
     pub fn poll(self) -> Result<bool, Denied> {
-        let line = self.line()?;
-        if delivery::latched(line) == 0 {
-            delivery::collect_notifications();
+        let (domain, line) = (Domain::current(), self.line()?);
+        if !domain.is_notified(line) {
+            domain.collect_notifications();
         }
-        Ok(delivery::take_latched(line) != 0)
+        Ok(domain.take_notification(line))
     }
 
     /// Sleeps until a notification has come, and takes it.
@@ -134,10 +78,15 @@ impl Channel {
 
     /// Like [`Channel::wait`], with a deadline.
     pub fn wait_until(self, deadline: impl Into<Deadline>) -> Result<(), Denied> {
-        let (line, deadline) = (self.line()?, clock::resolve(deadline.into()));
-        let take = || (delivery::take_latched(line) != 0).then_some(());
-        park::until(deadline, Doing::Channel(self.0), take)
-            .map_err(|error| Denied::new(RECEIVE, self.index(), error))
+        let line = self.line()?;
+        self.ask(RECEIVE, |domain| {
+            let take = || domain.take_notification(line).then_some(());
+            Ok(domain.wait(
+                domain.resolve(deadline.into()),
+                Doing::Channel(self.0),
+                take,
+            )?)
+        })
     }
 
     /// Like [`Channel::wait`], as a future.
@@ -145,7 +94,7 @@ impl Channel {
         let line = self.line()?;
         loop {
             uicom::ready(&mut self).await;
-            if delivery::take_latched(line) != 0 {
+            if Domain::current().take_notification(line) {
                 return Ok(());
             }
         }
@@ -154,6 +103,7 @@ impl Channel {
     /// A [`Handler`] that calls `f` for each notification, to run preemptively or in a loop.
     pub fn on_notified<F: FnMut(Self)>(self, f: F) -> Result<OnNotified<F>, Denied> {
         Ok(OnNotified {
+            domain: Domain::current(),
             channel: self,
             line: self.line()?,
             f,
@@ -162,8 +112,23 @@ impl Channel {
 
     /// Its line, as a mask.
     fn line(self) -> Result<u64, Denied> {
-        let line = boot::record().lines.of_id(self.0).map(|line| 1 << line);
-        line.ok_or_else(|| Denied::new(RECEIVE, self.index(), uicom::Error::NotPermitted))
+        let ungranted = uicom::Error::NotPermitted.into();
+        self.ask(RECEIVE, |domain| domain.line(self.0).ok_or(ungranted))
+    }
+
+    #[inline]
+    fn ask<T>(
+        self,
+        action: &'static str,
+        request: impl FnOnce(Domain) -> Result<T, Cause>,
+    ) -> Result<T, Denied> {
+        let domain = Domain::current();
+        request(domain).map_err(Denied::of(domain, action, self.index()))
+    }
+
+    fn waiting_in(self, domain: Domain) -> Waiting<'static> {
+        domain.expect_notifications();
+        Waiting::new(domain.platform(), Subject::Other(Link(self.0.into(), 0)))
     }
 }
 
@@ -172,22 +137,22 @@ const RECEIVE: &str = "receive on channel";
 impl Source for Channel {
     /// One that is not granted is always ready, so that [`Channel::poll`] can say so.
     fn is_ready(&mut self) -> bool {
-        delivery::expect_notifications();
-        let line = boot::record().lines.of_id(self.0);
-        line.is_none_or(|line| delivery::latched(1 << line) != 0)
+        let domain = Domain::current();
+        domain.expect_notifications();
+        (domain.line(self.0)).is_none_or(|line| domain.is_notified(line))
     }
 
     /// Every notification rings.
     fn arm(&mut self, _: Arm) {}
 
     fn waiting(&self) -> Waiting<'_> {
-        delivery::expect_notifications();
-        Waiting::new(&Sel4, Subject::Other(Link(self.0.into(), 0)))
+        self.waiting_in(Domain::current())
     }
 }
 
 /// What [`Channel::on_notified`] gives.
 pub struct OnNotified<F> {
+    domain: Domain,
     channel: Channel,
     line: u64,
     f: F,
@@ -195,13 +160,13 @@ pub struct OnNotified<F> {
 
 impl<F> Source for OnNotified<F> {
     fn is_ready(&mut self) -> bool {
-        delivery::latched(self.line) != 0
+        self.domain.is_notified(self.line)
     }
 
     fn arm(&mut self, _: Arm) {}
 
     fn waiting(&self) -> Waiting<'_> {
-        self.channel.waiting()
+        self.channel.waiting_in(self.domain)
     }
 }
 
@@ -210,7 +175,7 @@ impl<F: FnMut(Channel)> Handler for OnNotified<F> {
         if budget == 0 {
             return Progress::More;
         }
-        if delivery::take_latched(self.line) == 0 {
+        if !self.domain.take_notification(self.line) {
             return Progress::Idle;
         }
         (self.f)(self.channel);

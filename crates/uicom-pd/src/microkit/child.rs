@@ -1,15 +1,13 @@
 //! Child protection domains.
 
-use core::sync::atomic::Ordering::Acquire;
-
 use uicom::platform::{Subject, Waiting};
 use uicom::{Arm, Deadline, Source};
 use uicom_plan::boot::Doing;
-use uicom_plan::protocol::{self, Request};
+use uicom_plan::protocol;
 
-use super::IDS;
-use crate::platform::Sel4;
-use crate::{Denied, boot, clock, park, root};
+use super::message::IDS;
+use crate::denied::Denied;
+use crate::sys::{Backend, Domain};
 
 /// A protection domain nested in this one, by its `id` in the system file.
 ///
@@ -60,11 +58,6 @@ impl Ending {
     }
 }
 
-/// The children whose ending has not been taken, as a mask.
-pub(super) fn ended() -> u64 {
-    boot::record().ended_children.load(Acquire)
-}
-
 impl Child {
     /// The child with this id.
     ///
@@ -83,13 +76,14 @@ impl Child {
 
     /// Starts it afresh from its image, stopping it first if it runs.
     pub fn restart(self) -> Result<(), Denied> {
-        root::ask(&Request::RestartChild(self.0))
-            .map_err(Denied::by_root("restart child", self.index()))
+        let domain = Domain::current();
+        (domain.restart_child(self.0)).map_err(Denied::of(domain, "restart child", self.index()))
     }
 
     /// Stops it, and frees all that it held.
     pub fn stop(self) -> Result<(), Denied> {
-        root::ask(&Request::StopChild(self.0)).map_err(Denied::by_root("stop child", self.index()))
+        let domain = Domain::current();
+        (domain.stop_child(self.0)).map_err(Denied::of(domain, "stop child", self.index()))
     }
 
     /// Takes the news that it has ended, if there is any.
@@ -97,8 +91,12 @@ impl Child {
         if !self.has_news() {
             return Ok(None);
         }
-        let ending: Option<protocol::Ending> = root::ask(&Request::ChildEnding(self.0))
-            .map_err(Denied::by_root("watch child", self.index()))?;
+        let domain = Domain::current();
+        let ending = (domain.take_ending(self.0)).map_err(Denied::of(
+            domain,
+            "watch child",
+            self.index(),
+        ))?;
         Ok(ending.map(Ending::new))
     }
 
@@ -109,14 +107,19 @@ impl Child {
 
     /// Like [`Child::wait`], with a deadline.
     pub fn wait_until(self, deadline: impl Into<Deadline>) -> Result<Ending, Denied> {
-        let deadline = clock::resolve(deadline.into());
-        park::until(deadline, Doing::Any, || self.poll().transpose())
-            .map_err(|error| Denied::new("watch child", self.index(), error))?
+        let domain = Domain::current();
+        let deadline = domain.resolve(deadline.into());
+        (domain.wait(deadline, Doing::Any, || self.poll().transpose())).map_err(Denied::of(
+            domain,
+            "watch child",
+            self.index(),
+        ))?
     }
 
     /// That there is no such child is news too, or a wait for it would never end.
     fn has_news(self) -> bool {
-        (ended() | !boot::record().children) >> self.0 & 1 == 1
+        let domain = Domain::current();
+        (domain.ended_children() | !domain.children()) >> self.0 & 1 == 1
     }
 }
 
@@ -125,10 +128,10 @@ impl Source for Child {
         self.has_news()
     }
 
-    /// The root always rings.
+    /// Every ending rings.
     fn arm(&mut self, _: Arm) {}
 
     fn waiting(&self) -> Waiting<'_> {
-        Waiting::new(&Sel4, Subject::Any)
+        Waiting::new(Domain::current().platform(), Subject::Any)
     }
 }

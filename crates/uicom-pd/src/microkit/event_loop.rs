@@ -2,19 +2,14 @@
 
 use core::sync::atomic::AtomicBool;
 use core::sync::atomic::Ordering::Relaxed;
-use core::time::Duration;
 
-use sel4_abi::Message;
-use uicom_plan::boot::{CALL_BADGE, Doing};
+use super::channel::Channel;
+use super::child::{Child, Ending};
+use super::message::MessageInfo;
+use crate::bits::bits;
+use crate::sys::{Backend, Domain};
 
-use super::message::ANSWERED;
-use super::{Channel, Child, Ending, MessageInfo, child};
-use crate::delivery::{self, BELLS, bits};
-use crate::park::{self, Sleep};
-use crate::slots::CALLS;
-use crate::{Pd, boot, clock, critical, scheduler};
-
-/// The entry points of a domain that [`Pd::run`] drives.
+/// The entry points of a domain that [`Pd::run`](crate::Pd::run) drives.
 pub trait Handler {
     /// What ends the loop early. [`uicom_pd::Error`](crate::Error) will do.
     type Error: From<uicom::Error>;
@@ -54,58 +49,49 @@ pub trait Handler {
     }
 }
 
-impl Pd {
-    /// Passes notifications, protected calls and children's endings to `handler`, until it fails or
-    /// is done. Preemptive handlers run meanwhile, so the same domain can serve connections.
-    ///
-    /// # Panics
-    ///
-    /// If it is running already, in this task or another.
-    #[track_caller]
-    pub fn run<H: Handler>(self, handler: &mut H) -> Result<(), H::Error> {
-        /// A thread can owe one reply, so a second loop would lose it or send it to another caller.
-        static RUNNING: AtomicBool = AtomicBool::new(false);
+#[track_caller]
+pub(crate) fn run<H: Handler>(domain: Domain, handler: &mut H) -> Result<(), H::Error> {
+    /// A thread can owe one reply, so a second loop would lose it or send it to another caller.
+    static RUNNING: AtomicBool = AtomicBool::new(false);
 
-        park::may_wait()?;
-        assert!(!RUNNING.swap(true, Relaxed), "`Pd::run` is running already");
-        let result = serve(handler);
-        RUNNING.store(false, Relaxed);
-        result
-    }
+    domain.may_wait()?;
+    assert!(!RUNNING.swap(true, Relaxed), "`Pd::run` is running already");
+    let result = serve(domain, handler);
+    RUNNING.store(false, Relaxed);
+    result
 }
 
-fn serve<H: Handler>(handler: &mut H) -> Result<(), H::Error> {
-    let record = boot::record();
+fn serve<H: Handler>(domain: Domain, handler: &mut H) -> Result<(), H::Error> {
     let mut reply = None;
     loop {
-        let sleep = Sleep::block(BELLS.count(), None, Doing::Any);
-        let notified = delivery::latched(record.lines.of_ids());
-        let ended = child::ended();
+        let seen = domain.events();
+        let (notified, ended) = (domain.notified_channels(), domain.ended_children());
         if notified | ended != 0 || handler.is_done() {
-            answer(&mut reply);
-            dispatch(handler, notified, ended)?;
+            if let Some(reply) = reply.take() {
+                domain.reply(Some(&reply));
+            }
+            dispatch(domain, handler, notified, ended)?;
             if handler.is_done() {
                 return Ok(());
             }
         }
-        if !record.receives_calls {
-            park::park(&sleep);
-        } else if let Some((channel, message)) = receive(&sleep, &mut reply) {
-            reply = Some(
-                handler
-                    .protected(channel, &message)
-                    .inspect_err(|_| give_up())?,
-            );
+        if let Some((id, message)) = domain.receive(seen, &mut reply) {
+            let answer = handler.protected(Channel::new(id.into()), &message);
+            // The caller would otherwise wait until this domain ends.
+            reply = Some(answer.inspect_err(|_| domain.reply(None))?);
         }
     }
 }
 
-fn dispatch<H: Handler>(handler: &mut H, notified: u64, ended: u64) -> Result<(), H::Error> {
-    let lines = boot::record().lines;
-    // Lines count down as ids count up, and Microkit takes the lowest id first.
-    for line in bits(notified.reverse_bits()).map(|reversed| 63 - reversed) {
+fn dispatch<H: Handler>(
+    domain: Domain,
+    handler: &mut H,
+    notified: u64,
+    ended: u64,
+) -> Result<(), H::Error> {
+    for id in bits(notified) {
         // Taken one by one, so that an error loses none of the others.
-        if let (1.., Some(id)) = (delivery::take_latched(1 << line), lines.id_on(line)) {
+        if (domain.line(id)).is_some_and(|line| domain.take_notification(line)) {
             handler.notified(Channel::new(id.into()))?;
         }
     }
@@ -115,57 +101,4 @@ fn dispatch<H: Handler>(handler: &mut H, notified: u64, ended: u64) -> Result<()
         }
     }
     Ok(())
-}
-
-/// Sends the reply that is owed, if one is, and waits for a call or a ring.
-fn receive(sleep: &Sleep, reply: &mut Option<MessageInfo>) -> Option<(Channel, MessageInfo)> {
-    if scheduler::get().is_some() {
-        return receive_in_task(sleep, reply);
-    }
-    let mut received = None;
-    park::block(sleep, || {
-        let message = match reply {
-            Some(reply) => CALLS.reply_recv(reply.label() | ANSWERED, reply.words()),
-            None => CALLS.recv(),
-        };
-        *reply = None;
-        received = Some(call_in(&message));
-        0
-    });
-    // If something had rung already, look all the same: a busy channel must not shut callers out.
-    received.unwrap_or_else(|| {
-        answer(reply);
-        critical::with(|| call_in(&CALLS.nb_recv()))
-    })
-}
-
-/// A call rings nothing, and blocking for one would stop every task, so a task polls.
-fn receive_in_task(
-    sleep: &Sleep,
-    reply: &mut Option<MessageInfo>,
-) -> Option<(Channel, MessageInfo)> {
-    answer(reply);
-    let call = critical::with(|| call_in(&CALLS.nb_recv()));
-    if call.is_none() {
-        let deadline = Some(clock::now() + Duration::from_millis(1));
-        park::park(&Sleep { deadline, ..*sleep });
-    }
-    call
-}
-
-fn call_in(message: &Message) -> Option<(Channel, MessageInfo)> {
-    let id = message.badge().checked_sub(CALL_BADGE)?;
-    Some((Channel::new(id as usize), MessageInfo::received(message)))
-}
-
-fn answer(reply: &mut Option<MessageInfo>) {
-    if let Some(reply) = reply.take() {
-        critical::with(|| sel4_abi::reply(reply.label() | ANSWERED, reply.words()));
-    }
-}
-
-/// Fails the call that was last received. Its caller would otherwise wait until this domain ends.
-#[cold]
-fn give_up() {
-    critical::with(|| sel4_abi::reply(0, &[]));
 }

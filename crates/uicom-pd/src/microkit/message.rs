@@ -1,9 +1,7 @@
 //! What a protected call and its reply carry.
 
-use sel4_abi::Message;
-
-/// Set in the label of a callee's own reply. The kernel and the root answer for one that is gone.
-pub(super) const ANSWERED: u64 = sel4_abi::MessageInfo::MAX_LABEL.div_ceil(2);
+/// The ids of channels and children are below this.
+pub(crate) const IDS: usize = 63;
 
 /// A label and some words. It owns its words, so there are no message registers to get and set.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -16,7 +14,7 @@ impl MessageInfo {
     /// The most words in a message.
     pub const MAX_COUNT: usize = 64;
     /// The largest label. A later version may raise it.
-    pub const MAX_LABEL: u64 = ANSWERED - 1;
+    pub const MAX_LABEL: u64 = (1 << 19) - 1;
 
     /// A message, or [`TooLarge`](uicom::Error::TooLarge) past either limit.
     #[inline]
@@ -42,13 +40,12 @@ impl MessageInfo {
         &self.words
     }
 
-    /// Copies a message out of the IPC buffer, less any words beyond the limit.
+    /// Copies a message that has arrived, less whatever is beyond the limits.
     #[inline]
-    pub(super) fn received(message: &Message) -> Self {
-        let count = message.info().length().min(Self::MAX_COUNT);
+    pub(crate) fn received(label: u64, count: usize, word: impl FnMut(usize) -> u64) -> Self {
         Self {
-            label: message.label() & Self::MAX_LABEL,
-            words: (0..count).map(|index| message.word(index)).collect(),
+            label: label & Self::MAX_LABEL,
+            words: (0..count.min(Self::MAX_COUNT)).map(word).collect(),
         }
     }
 }

@@ -5,8 +5,8 @@
 
 mod channel;
 mod child;
-mod event_loop;
-mod message;
+pub(crate) mod event_loop;
+pub(crate) mod message;
 
 pub use channel::{Channel, OnNotified};
 pub use child::{Child, Ending};
@@ -15,14 +15,6 @@ pub use message::MessageInfo;
 
 #[doc(inline)]
 pub use crate::__var as var;
-
-/// Ids are below this.
-const IDS: usize = 63;
-
-/// An id as a request carries it. One that is too large stays so.
-pub(crate) fn id_for_root(id: usize) -> u8 {
-    id.try_into().unwrap_or(u8::MAX)
-}
 
 /// Declares a 64-bit variable that the system file sets, and gives its value as a `u64`.
 ///

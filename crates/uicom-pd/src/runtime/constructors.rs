@@ -1,6 +1,7 @@
 //! The functions that a program lists in its ELF file, to run before and after `main`.
 
 use core::ffi::{c_char, c_int};
+use core::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use core::{ptr, slice};
 
 /// It gets C's `argc`, `argv` and `envp`, as on Linux. The calling convention lets it ignore them.
@@ -18,12 +19,13 @@ unsafe extern "C" {
     static __fini_array_end: [Entry; 0];
 }
 
-/// Runs `.preinit_array`, then `.init_array`.
-///
-/// # Safety
-///
-/// It is called once, before `main`.
-pub(super) unsafe fn construct() {
+/// Runs `.preinit_array` and then `.init_array`, the first time that it is called.
+pub(super) fn construct() {
+    static BEGUN: AtomicBool = AtomicBool::new(false);
+
+    if BEGUN.swap(true, Relaxed) {
+        return;
+    }
     // SAFETY: each pair is a table's, and whoever listed a function there meant it to run now.
     unsafe {
         let early = table(
@@ -35,12 +37,13 @@ pub(super) unsafe fn construct() {
     }
 }
 
-/// Runs `.fini_array`, from its end.
-///
-/// # Safety
-///
-/// It is called once, after `main`.
-pub(super) unsafe fn destruct() {
+/// Runs `.fini_array` from its end, the first time that it is called. The domain must then end.
+pub(super) fn destruct() {
+    static BEGUN: AtomicBool = AtomicBool::new(false);
+
+    if BEGUN.swap(true, Relaxed) {
+        return;
+    }
     // SAFETY: as in `construct`.
     unsafe {
         call(

@@ -3,12 +3,13 @@
 use core::alloc::{GlobalAlloc, Layout};
 use core::ptr::{self, NonNull};
 
-use crate::{Shared, boot};
+use crate::shared::Shared;
+use crate::sys::{Backend, Domain};
 
 /// Sixteen classes to each power of two, for blocks of up to 128 GiB.
 type Tlsf = rlsf::Tlsf<'static, u32, u16, 32, 16>;
 
-#[cfg_attr(uicom_sel4, global_allocator)]
+#[global_allocator]
 static HEAP: Heap = Heap(Shared::new(State {
     blocks: Tlsf::new(),
     filled: false,
@@ -27,7 +28,7 @@ impl Heap {
         self.0.lock(|state| {
             if !state.filled {
                 state.filled = true;
-                // SAFETY: the root mapped it for the heap alone, and it is given only once.
+                // SAFETY: it is mapped for the heap alone, and it is given only once.
                 unsafe { state.blocks.insert_free_block_ptr(memory()) };
             }
             f(&mut state.blocks)
@@ -36,10 +37,8 @@ impl Heap {
 }
 
 fn memory() -> NonNull<[u8]> {
-    let heap = boot::record().heap;
-    let start = NonNull::new(heap.start as *mut u8).filter(|_| heap.len > 0);
-    let start = start.expect("no heap: give this protection domain a heap_size in the system file");
-    NonNull::slice_from_raw_parts(start, heap.len as usize)
+    let heap = NonNull::new(Domain::current().heap()).filter(|heap| !heap.is_empty());
+    heap.expect("no heap: give this protection domain a heap_size in the system file")
 }
 
 // SAFETY: `Tlsf` meets the contract, and the critical section gives it one user at a time. Panics

@@ -1,11 +1,12 @@
-//! The `log` macros, through the root, which owns the serial port.
+//! The `log` macros, in pieces that a back end can carry.
 
 use core::fmt::{self, Write};
 
 use log::{LevelFilter, Log, Metadata, Record};
-use uicom_plan::protocol::{Level, Request};
+use uicom_plan::protocol::Level;
 
-use crate::root::{self, Text};
+use crate::sys::{Backend, Domain};
+use crate::text::{Text, fill};
 
 pub(super) fn init() {
     // Nothing has run yet that could have set another.
@@ -28,16 +29,13 @@ impl Log for Logger {
             log::Level::Debug => Level::Debug,
             log::Level::Trace => Level::Trace,
         };
-        in_pieces(*record.args(), |text| {
-            // A refusal has nowhere to be logged.
-            let _ = root::ask::<()>(&Request::Log { level, text });
-        });
+        in_pieces(*record.args(), |text| Domain::current().log(level, text));
     }
 
     fn flush(&self) {}
 }
 
-/// Formats `arguments` in pieces that each fit a request, and end with a line where they can.
+/// Formats `arguments` in pieces that each fit a record, and end with a line where they can.
 fn in_pieces(arguments: fmt::Arguments, emit: impl FnMut(&str)) {
     let mut pieces = Pieces {
         text: Text::new(),
@@ -56,7 +54,7 @@ struct Pieces<F> {
 impl<F: FnMut(&str)> Write for Pieces<F> {
     fn write_str(&mut self, mut rest: &str) -> fmt::Result {
         loop {
-            rest = root::fill(&mut self.text, rest);
+            rest = fill(&mut self.text, rest);
             if rest.is_empty() {
                 return Ok(());
             }

@@ -1,21 +1,22 @@
-//! Reports a panic to the root, which prints it with a backtrace.
+//! Reports a panic to the supervisor, which prints it with a backtrace.
 
-use core::arch::asm;
 use core::fmt;
 use core::panic::PanicInfo;
 use core::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
-use uicom_plan::protocol::{Frame, Request};
+use uicom_plan::protocol::Request;
 
-use crate::{critical, root};
+use crate::arch::this_frame;
+use crate::sys::{Backend, Domain};
+use crate::text::text;
 
-#[cfg_attr(uicom_sel4, panic_handler)]
+#[panic_handler]
 fn panic(info: &PanicInfo) -> ! {
     static PANICKING: AtomicBool = AtomicBool::new(false);
 
-    let frame = this_frame();
+    let (domain, frame) = (Domain::current(), this_frame());
     // No handler may run on whatever the panic has left half done.
-    critical::with(|| {
+    domain.without_handlers(|| {
         let message = fmt::from_fn(|f| {
             if PANICKING.swap(true, Relaxed) {
                 return f.write_str("formatting a panic's message panicked");
@@ -25,21 +26,7 @@ fn panic(info: &PanicInfo) -> ! {
             }
             write!(f, "{}", info.message())
         });
-        let text = root::text(format_args!("{message}"));
-        root::end(&Request::Panic { text: &text, frame })
+        let text = text(format_args!("{message}"));
+        domain.end(&Request::Panic { text: &text, frame })
     })
-}
-
-#[inline(always)]
-fn this_frame() -> Frame {
-    let (ip, bp);
-    // SAFETY: only reads registers.
-    unsafe {
-        asm!(
-            "lea {}, [rip]", "mov {}, rbp",
-            out(reg) ip, out(reg) bp,
-            options(nomem, nostack, preserves_flags),
-        );
-    }
-    Frame { ip, bp }
 }

@@ -1,0 +1,18 @@
+//! The back ends, of which `cfg` chooses one. [`Backend`] is the contract that each meets.
+//!
+//! | `cfg` | Back end |
+//! |---|---|
+//! | `uicom_sel4` | [`root`]: uicom's kernel and root task |
+//!
+//! The host compiles `root` too, so that programs which use its own features can be checked and
+//! unit-tested there.
+
+mod backend;
+mod executor;
+#[cfg(not(uicom_microkit))]
+pub(crate) mod root;
+mod ticks;
+
+pub(crate) use self::backend::{Backend, Cause};
+#[cfg(not(uicom_microkit))]
+pub(crate) use self::root::domain::Domain;

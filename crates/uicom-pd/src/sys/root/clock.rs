@@ -1,0 +1,77 @@
+//! The time-stamp counter as a clock, and the root's alarm.
+
+use core::sync::atomic::Ordering::Relaxed;
+use core::sync::atomic::{AtomicBool, AtomicU64};
+use core::time::Duration;
+
+use uicom::Instant;
+use uicom_plan::protocol::Request;
+
+use super::{boot, client, critical};
+pub(crate) use crate::arch::ticks;
+use crate::arch::ticks_are_steps;
+use crate::sys::ticks::{scale, to_nanos, to_ticks};
+
+const NO_ALARM: u64 = u64::MAX;
+
+/// The [`scale`] of the counter.
+static SCALE: AtomicU64 = AtomicU64::new(0);
+/// When the timer's line will ring, in nanoseconds.
+static ALARM: AtomicU64 = AtomicU64::new(NO_ALARM);
+static COUNTS_STEPS: AtomicBool = AtomicBool::new(false);
+
+pub(crate) fn init() {
+    COUNTS_STEPS.store(ticks_are_steps(), Relaxed);
+    SCALE.store(scale(boot::record().tsc_hz), Relaxed);
+}
+
+#[inline]
+pub(crate) fn counts_steps() -> bool {
+    COUNTS_STEPS.load(Relaxed)
+}
+
+#[inline]
+pub(crate) fn now() -> Instant {
+    let ticks = ticks().saturating_sub(boot::record().tsc_epoch);
+    Instant::from_nanos(to_nanos(ticks, SCALE.load(Relaxed)))
+}
+
+/// The first tick at which [`now`] is not before `instant`.
+pub(crate) fn ticks_at(instant: Instant) -> u64 {
+    to_ticks(instant.as_nanos(), SCALE.load(Relaxed)).saturating_add(boot::record().tsc_epoch)
+}
+
+/// How many ticks `duration` lasts.
+pub(crate) fn ticks_in(duration: Duration) -> u64 {
+    let nanos = duration.as_nanos().try_into().unwrap_or(u64::MAX);
+    to_ticks(nanos, SCALE.load(Relaxed))
+}
+
+/// Makes the timer's line ring at `instant`, or before. Whoever hears it too early asks again.
+///
+/// Keeping an earlier alarm spares a run of calls, each with a later deadline, a request apiece.
+pub(crate) fn ring_by(instant: Instant) {
+    boot::activity().set_alarm(true);
+    ring_for_wait(instant);
+}
+
+/// The same, for the deadline of a wait. That alarm may outlast the wait, so it is no reason for the
+/// root to expect that the domain will wake.
+pub(crate) fn ring_for_wait(instant: Instant) {
+    if ALARM.load(Relaxed) <= instant.as_nanos() {
+        return;
+    }
+    critical::with(|| {
+        if ALARM.fetch_min(instant.as_nanos(), Relaxed) > instant.as_nanos() {
+            let alarm = Request::Alarm(Some(ticks_at(instant)));
+            client::ask::<()>(&alarm).expect("the root refused an alarm");
+        }
+    });
+}
+
+/// The timer's line has rung. Call this before waking anyone who may want another alarm.
+pub(crate) fn alarm_rang() {
+    // In this order, a handler that sets another in between leaves the flag set.
+    boot::activity().set_alarm(false);
+    ALARM.store(NO_ALARM, Relaxed);
+}

@@ -1,0 +1,290 @@
+//! Finds and cuts off a peer that rings far more often than it brings work.
+//!
+//! Each line has a debt: its rings, less twice its connections' traffic, less an allowance that
+//! grows with time. Past a limit, a line with one connection has found its flooder. Of several, each
+//! in turn is moved to the spare line, until the debt follows one there. A connection is cut off
+//! only for a debt that was run up while it was alone on its line.
+
+use core::sync::atomic::AtomicU16;
+use core::sync::atomic::Ordering::Relaxed;
+
+use uicom::Instant;
+use uicom::platform::Meter;
+use uicom_plan::boot::MAX_CONNECTIONS;
+use uicom_plan::protocol::Request;
+
+use super::handlers;
+use crate::shared::Shared;
+use crate::sys::root::{boot, client, clock, counters};
+
+/// A line may ring for nothing once in this many nanoseconds, for ever.
+const FORGIVEN_EVERY: u64 = 1_000_000;
+/// How many rings pass between looks at a line's debt.
+const AUDIT_EVERY: u64 = 1024;
+/// More than the deepest ring holds, since a sender may fill it before anything is taken.
+const DEBT_LIMIT: i64 = 2 * uicom::Geometry::MAX_DEPTH as i64;
+
+static WATCH: Shared<Watch> = Shared::new(Watch {
+    connections: [None; _],
+    accounts: [Account::NEW; _],
+    suspect: None,
+    opened: 0,
+});
+/// The spare line and, in the low byte, the line that its suspect came from; else zero.
+static DETOUR: AtomicU16 = AtomicU16::new(0);
+
+struct Watch {
+    /// By id.
+    connections: [Option<Watched>; MAX_CONNECTIONS as usize],
+    /// By line.
+    accounts: [Account; 64],
+    /// The connection on the spare line.
+    suspect: Option<u16>,
+    /// How many connections there have been.
+    opened: u32,
+}
+
+#[derive(Clone, Copy)]
+struct Watched {
+    meter: Meter,
+    /// Its reading at the last audit.
+    traffic: u32,
+    /// The line that the root gave it.
+    home: u8,
+}
+
+#[derive(Clone, Copy)]
+struct Account {
+    rings: u64,
+    time: Instant,
+    /// Below zero after traffic, since the rings for messages that we send come later.
+    debt: i64,
+    /// A connection has joined or left the line since the debt began.
+    inherited: bool,
+    /// The connection after which to look for the next suspect.
+    last_suspect: u16,
+}
+
+impl Account {
+    const NEW: Self = Self {
+        rings: 0,
+        time: Instant::from_nanos(0),
+        debt: 0,
+        inherited: false,
+        last_suspect: 0,
+    };
+
+    /// Says whether the debt has passed the limit, and if so starts afresh.
+    fn settle(&mut self, rings: u64, traffic: u64, now: Instant) -> bool {
+        let forgiven = (now - self.time).as_nanos() as u64 / FORGIVEN_EVERY;
+        let owed = self.debt + rings.saturating_sub(self.rings) as i64 - 2 * traffic as i64;
+        let debt = (owed - forgiven as i64).max(owed.clamp(-DEBT_LIMIT, 0));
+        let flooded = debt > DEBT_LIMIT;
+        (self.rings, self.time) = (rings, now);
+        self.debt = if flooded { 0 } else { debt };
+        flooded
+    }
+}
+
+/// # Safety
+///
+/// [`forget`] must be called before the connection is closed.
+pub(crate) unsafe fn watch(id: u16, home: u8, meter: Meter) {
+    let traffic = 0;
+    WATCH.lock(|watch| {
+        watch.connections[usize::from(id)] = Some(Watched {
+            meter,
+            traffic,
+            home,
+        });
+        watch.accounts[usize::from(home)].inherited = true;
+        watch.opened += 1;
+    });
+}
+
+pub(crate) fn forget(id: u16) {
+    WATCH.lock(|watch| watch.forget(id));
+}
+
+/// Whether `meter` is that of the connection with this id.
+pub(crate) fn is_watching(id: u16, meter: Meter) -> bool {
+    WATCH.lock(|watch| watch.get(id).is_some_and(|watched| watched.meter == meter))
+}
+
+/// Whether the peer of the connection with this id says that it has left.
+pub(crate) fn peer_has_left(id: u16) -> bool {
+    // SAFETY: a connection is forgotten before it is closed.
+    let has_left = |watched: Watched| unsafe { watched.meter.peer_has_left() };
+    WATCH.lock(|watch| watch.get(id).is_some_and(has_left))
+}
+
+/// A number that changes whenever a connection is made or carries anything.
+pub(crate) fn traffic() -> u64 {
+    WATCH.lock(|watch| {
+        let ids = usize::from(boot::record().connection_ids);
+        let connections = watch.connections[..ids].iter().flatten();
+        // SAFETY: a connection is forgotten before it is closed.
+        let readings = connections.map(|watched| unsafe { watched.meter.read() });
+        u64::from(watch.opened) << 32 | u64::from(readings.fold(0, u32::wrapping_add))
+    })
+}
+
+/// The line on which a connection's rings are recorded.
+pub(crate) fn home_of(id: u16) -> Option<u8> {
+    WATCH.lock(|watch| Some(watch.get(id)?.home))
+}
+
+/// The spare line and the line that it stands for, while a suspect is there.
+pub(super) fn detour() -> Option<(u8, u8)> {
+    let [spare, home] = DETOUR.load(Relaxed).to_be_bytes();
+    (spare != 0).then_some((spare, home))
+}
+
+/// Takes the count of one kind of ring on a line, at least whenever it is a multiple of 256.
+#[inline]
+pub(super) fn note_rings(line: u8, count: u64) {
+    if count.is_multiple_of(AUDIT_EVERY) {
+        audit(line);
+    }
+}
+
+#[cold]
+fn audit(line: u8) {
+    if !boot::record().lines.connections().contains(&line) {
+        return;
+    }
+    if let Some(id) = WATCH.lock(|watch| watch.audit(line)) {
+        counters::FLOODS.bump();
+        log::warn!("cut off connection {id}, whose peer flooded its doorbell");
+    }
+}
+
+impl Watch {
+    fn get(&self, id: u16) -> Option<Watched> {
+        *self.connections.get(usize::from(id))?
+    }
+
+    /// Gives the connection that it has cut off, if any.
+    fn audit(&mut self, line: u8) -> Option<u16> {
+        let last_suspect = self.accounts[usize::from(line)].last_suspect;
+        let (mut traffic, mut sharers, mut first, mut next) = (0, 0, None, None);
+        for (id, watched) in self.on_line(line) {
+            // SAFETY: a connection is forgotten before it is closed.
+            let reading = unsafe { watched.meter.read() };
+            traffic += u64::from(reading.wrapping_sub(watched.traffic));
+            watched.traffic = reading;
+            sharers += 1;
+            first = first.or(Some(id));
+            next = next.or(Some(id).filter(|&id| id > last_suspect));
+        }
+        let account = &mut self.accounts[usize::from(line)];
+        let flooded = account.settle(counters::rings(line), traffic, clock::now());
+        let inherited = account.inherited;
+        account.inherited &= account.debt > 0;
+        if !flooded {
+            return None;
+        }
+        let id = next.or(first)?;
+        account.last_suspect = id;
+        if sharers > 1 {
+            self.isolate(id);
+            return None;
+        }
+        if inherited {
+            return None;
+        }
+        // A refusal means that the connection is over already.
+        let _ = client::ask::<()>(&Request::CutOff(id));
+        self.forget(id);
+        Some(id)
+    }
+
+    fn on_line(&mut self, line: u8) -> impl Iterator<Item = (u16, &mut Watched)> {
+        let (suspect, spare) = (self.suspect, boot::record().lines.spare());
+        let ids = 0..boot::record().connection_ids;
+        ids.zip(&mut self.connections)
+            .filter_map(|(id, watched)| Some((id, watched.as_mut()?)))
+            .filter(move |(id, watched)| match suspect == Some(*id) {
+                true => spare == Some(line),
+                false => watched.home == line,
+            })
+    }
+
+    /// Puts `id` on the spare line, in place of the last suspect.
+    fn isolate(&mut self, id: u16) {
+        let Some(spare) = boot::record().lines.spare() else {
+            return;
+        };
+        let home_of = |id: u16| self.get(id).map(|watched| watched.home);
+        let move_to = |connection, line| client::ask::<()>(&Request::Move { connection, line });
+        if let Some((last, home)) = self.suspect.and_then(|last| Some((last, home_of(last)?))) {
+            // If it cannot leave, it would be blamed for the next suspect.
+            if move_to(last, home).is_err() {
+                return;
+            }
+            super::ring_later(1 << home);
+        }
+        let moved = home_of(id).filter(|_| move_to(id, spare).is_ok());
+        self.suspect = moved.map(|_| id);
+        let detour = moved.map_or(0, |home| u16::from_be_bytes([spare, home]));
+        DETOUR.store(detour, Relaxed);
+        let account = &mut self.accounts[usize::from(spare)];
+        (account.rings, account.debt) = (counters::rings(spare), 0);
+        handlers::reroute();
+        // A ring during a move may be lost.
+        super::ring_later(moved.map_or(0, |home| 1 << home));
+    }
+
+    fn forget(&mut self, id: u16) {
+        if let Some(watched) = self.connections[usize::from(id)].take() {
+            self.accounts[usize::from(watched.home)].inherited = true;
+        }
+        if self.suspect == Some(id) {
+            self.suspect = None;
+            DETOUR.store(0, Relaxed);
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// How many audits it takes to find a flood, at this many messages and nanoseconds between two.
+    fn audits_until_flood(traffic: u64, nanos: u64) -> Option<u64> {
+        let mut account = Account::NEW;
+        (1..10_000).find(|n| account.settle(256 * n, traffic, Instant::from_nanos(nanos * n)))
+    }
+
+    #[test]
+    fn rings_that_bring_nothing_are_a_flood() {
+        assert_eq!(
+            audits_until_flood(0, 1000),
+            Some(DEBT_LIMIT as u64 / 256 + 1)
+        );
+    }
+
+    #[test]
+    fn a_little_traffic_does_not_hide_a_flood() {
+        assert!(audits_until_flood(16, 1000).is_some());
+    }
+
+    #[test]
+    fn traffic_at_any_rate_is_no_flood() {
+        assert_eq!(audits_until_flood(128, 1), None);
+    }
+
+    #[test]
+    fn a_full_ring_of_calls_pays_for_the_rings_that_follow_it() {
+        let (mut account, now) = (Account::NEW, Instant::from_nanos(0));
+        let depth = uicom::Geometry::MAX_DEPTH as u64;
+        assert!(!account.settle(0, depth, now));
+        // One for the room of each, one for its reply and one for an event.
+        assert!(!account.settle(3 * depth, 0, now));
+    }
+
+    #[test]
+    fn slow_ringing_is_no_flood() {
+        assert_eq!(audits_until_flood(0, 256 * FORGIVEN_EVERY), None);
+    }
+}

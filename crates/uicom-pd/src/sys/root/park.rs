@@ -1,0 +1,182 @@
+//! The ways in which the main thread waits for a ring.
+
+use core::sync::atomic::Ordering::{Relaxed, SeqCst};
+
+use uicom::internal::Expiry;
+use uicom::platform::Platform;
+use uicom::{Error, Instant, Wait};
+use uicom_plan::boot::Doing;
+use uintr_caps::Depth;
+
+use super::delivery::relay::{self, ASLEEP};
+use super::delivery::{self, Arrival, entry, fair_share};
+use super::sleep::Sleep;
+use super::state::{self, BELLS};
+use super::{activity, boot, clock, counters, critical};
+
+/// The longest pause, in ticks: about what it costs to block and be woken.
+const PAUSE: u64 = 8192;
+/// The longest pause while a ring may come that would not end it.
+const SHORT_PAUSE: u64 = 1024;
+
+/// Blocks until `look` finds something, looking again after every ring.
+pub(crate) fn until<T>(
+    platform: &impl Platform,
+    deadline: Option<Instant>,
+    doing: Doing,
+    mut look: impl FnMut() -> Option<T>,
+) -> Result<T, Error> {
+    may_wait()?;
+    check_deadline(platform, deadline)?;
+    loop {
+        let seen = BELLS.count();
+        if let Some(found) = look() {
+            return Ok(found);
+        }
+        if deadline.is_some_and(|deadline| clock::now() >= deadline) {
+            return Err(Error::TimedOut);
+        }
+        park(&Sleep::block(seen, deadline, doing));
+    }
+}
+
+/// Begins a wait that has no connection, so that a loop of them ends however busy it is.
+#[inline]
+pub(crate) fn check_deadline(
+    platform: &impl Platform,
+    deadline: Option<Instant>,
+) -> Result<(), Error> {
+    static EXPIRY: Expiry = Expiry::new();
+    deadline.map_or(Ok(()), |end| EXPIRY.check(end.into(), platform))
+}
+
+#[inline]
+pub(crate) fn may_wait() -> Result<(), Error> {
+    match critical::is_inside() {
+        true => Err(Error::WaitInHandler),
+        false => Ok(()),
+    }
+}
+
+/// Waits, or lets a scheduler run something else.
+#[inline(always)]
+pub(crate) fn park(sleep: &Sleep) {
+    match state::scheduler() {
+        Some(scheduler) => (scheduler.park)(&{ *sleep }),
+        None => park_thread(sleep),
+    }
+}
+
+/// Has the thread itself wait. In a handler or a critical section it does not block.
+#[inline(always)]
+pub fn park_thread(sleep: &Sleep) {
+    if sleep.wait == Wait::Block || !without_blocking(&{ *sleep }) {
+        block(sleep, || relay::wake_notification().wait());
+    }
+}
+
+/// Says whether that was all the waiting that `sleep` asks for.
+#[inline(never)]
+fn without_blocking(sleep: &Sleep) -> bool {
+    match sleep.wait {
+        Wait::Adaptive => {
+            let ends_early = state::uintr().is_some() && !delivery::must_collect();
+            if sleep.pause_first && ends_early && !boot::record().shares_cpu {
+                pause(sleep);
+            }
+            return BELLS.count() != sleep.seen;
+        }
+        Wait::Tpause | Wait::Umwait => pause(sleep),
+        Wait::Yield => sel4_abi::r#yield(),
+        _ => {}
+    }
+    spin(sleep.doing, sleep.deadline);
+    true
+}
+
+/// Called now and then by a thread that waits without blocking.
+pub(crate) fn spin(doing: Doing, deadline: Option<Instant>) {
+    // Anything else may become ready by itself, and one task does not speak for the others.
+    if matches!(doing, Doing::Connection(_)) && state::scheduler().is_none() {
+        activity::answer_probe(doing, deadline.is_some());
+    }
+    delivery::collect();
+}
+
+/// Blocks in `receive`, which gives the badge of a Notification that ended it, unless something has
+/// rung already. It must end when [`relay::wake_notification`] is signalled.
+#[inline(always)]
+pub(crate) fn block(sleep: &Sleep, receive: impl FnOnce() -> u64) {
+    if let Some(deadline) = sleep.deadline {
+        clock::ring_for_wait(deadline);
+    }
+    if fair_share::is_resting() {
+        fair_share::give_back();
+    }
+    activity::answer_probe(sleep.doing, sleep.deadline.is_some());
+    let unless_rung = || {
+        if BELLS.count() != sleep.seen {
+            return 0;
+        }
+        counters::SLEEPS.bump();
+        boot::activity().set(sleep.doing, sleep.deadline.is_some());
+        let badge = receive();
+        boot::activity().set(Doing::Running, false);
+        badge
+    };
+    let badge = match state::uintr() {
+        Some(uintr) if uintr.is_masked() => return,
+        // Masked, or an interrupt between the look and the sleep would be slept through. The kernel
+        // ends the sleep for one that is pending.
+        Some(uintr) => {
+            uintr.mask();
+            let badge = unless_rung();
+            // SAFETY: the thread was unmasked, so it is in no handler or critical section.
+            unsafe { entry::unmask() };
+            badge
+        }
+        None if critical::is_inside() => return,
+        None => {
+            // Set before the look, or the second thread could ring after it and see no sleeper.
+            ASLEEP.store(true, SeqCst);
+            let badge = unless_rung();
+            ASLEEP.store(false, Relaxed);
+            badge
+        }
+    };
+    if badge != 0 {
+        delivery::record(Arrival::notified(badge));
+    }
+}
+
+fn pause(sleep: &Sleep) {
+    let Some(waitpkg) = boot::waitpkg() else {
+        return;
+    };
+    let longest = match sleep.polled || delivery::must_collect() {
+        true => SHORT_PAUSE,
+        false => PAUSE,
+    };
+    let end = clock::ticks() + longest;
+    let end = sleep
+        .deadline
+        .map_or(end, |at| end.min(clock::ticks_at(at)));
+    let quiet = || BELLS.count() == sleep.seen;
+    counters::PAUSES.bump();
+    match (sleep.monitor, state::uintr()) {
+        (Some((word, seen)), _) => {
+            waitpkg.umonitor(word);
+            if word.load(Relaxed) == seen && quiet() {
+                waitpkg.umwait(end, Depth::Light);
+            }
+        }
+        (None, Some(uintr)) if !uintr.is_masked() => {
+            uintr.mask();
+            let end = if quiet() { end } else { 0 };
+            // SAFETY: the CPU has both instructions, and the thread was unmasked.
+            unsafe { entry::unmask_and_pause(end) };
+        }
+        (None, _) if quiet() => waitpkg.tpause(end, Depth::Light),
+        (None, _) => {}
+    }
+}

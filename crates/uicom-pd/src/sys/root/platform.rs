@@ -1,0 +1,146 @@
+//! What channels need from seL4.
+
+use core::task::Waker;
+
+use sel4_abi::cap::{Endpoint, Notification};
+use uicom::platform::{Account, Bells, Link, Memory, Park, Platform, Ring, Subject};
+use uicom::{Connection, Error, Feature, Instant, Pool, Wait};
+use uicom_plan::boot::Doing;
+use uicom_plan::protocol::Request;
+
+use super::address::Address;
+use super::delivery::{self, interrupt};
+use super::sleep::Sleep;
+use super::state::BELLS;
+use super::{accounts, boot, client, clock, connect, counters, critical, park, pool, slots};
+use crate::sys::executor;
+
+/// The platform of every connection and listener of this domain.
+///
+/// Programs can reach it, so it trusts a [`Link`] only as far as a forged one does no harm.
+pub(crate) struct Sel4;
+
+#[inline(never)]
+fn ring_through_kernel(_: &Sel4, link: Link, ring: Ring) {
+    let to = Address::from(link);
+    if to.endpoint != 0 && !ring.room {
+        let endpoint: Endpoint = slots::named(to.endpoint.into());
+        endpoint.send(0, &[]);
+        counters::ENDPOINT_MESSAGES_SENT.bump();
+    } else {
+        let notification: Notification = slots::named(to.notification.into());
+        notification.signal();
+        counters::NOTIFICATIONS_SENT.bump();
+    }
+}
+
+#[inline(always)]
+fn doing(subject: Subject) -> Doing {
+    match subject {
+        Subject::Connection(link) => Doing::Connection(Address::from(link).id),
+        Subject::Listener(Link(number, _)) => Doing::Listener(number as u8),
+        Subject::Other(Link(id, _)) => Doing::Channel(id as u8),
+        _ => Doing::Any,
+    }
+}
+
+impl Platform for Sel4 {
+    fn ring(&self, link: Link, ring: Ring) {
+        match interrupt::try_send(Address::from(link).index) {
+            true => counters::INTERRUPTS_SENT.bump(),
+            false => ring_through_kernel(self, link, ring),
+        }
+    }
+
+    fn bells(&self) -> Option<&Bells> {
+        Some(&BELLS)
+    }
+
+    fn collect(&self) {
+        delivery::collect();
+    }
+
+    fn spin(&self, subject: Subject, deadline: Option<Instant>) {
+        park::spin(doing(subject), deadline);
+    }
+
+    fn poke(&self, line: u8) {
+        delivery::ring_later(1 << (line % 64));
+    }
+
+    fn supports(&self, wait: Wait) -> Result<(), Error> {
+        match (wait, boot::waitpkg()) {
+            (Wait::Tpause | Wait::Umwait, None) => Err(Error::Unsupported(Feature::Waitpkg)),
+            _ => Ok(()),
+        }
+    }
+
+    fn park(&self, park: &Park<'_>) {
+        park::park(&Sleep {
+            wait: park.wait,
+            seen: park.seen,
+            deadline: park.deadline,
+            monitor: park.monitor,
+            polled: park.polled,
+            pause_first: !park.same_core,
+            doing: doing(park.subject),
+        });
+    }
+
+    fn wake_later(&self, waker: &Waker, seen: u32, deadline: Option<Instant>) {
+        executor::wake_later(waker, seen, deadline);
+    }
+
+    fn now(&self) -> Option<Instant> {
+        Some(clock::now())
+    }
+
+    fn poke_by(&self, time: Instant) {
+        clock::ring_by(time);
+    }
+
+    fn account(&self, connection: &Connection) -> Result<Option<&'static Account>, Error> {
+        accounts::of(Address::from(connection.link()).id, connection.peer())
+    }
+
+    fn in_handler(&self) -> bool {
+        critical::is_inside()
+    }
+
+    fn accept(&self, Link(number, _): Link) -> Result<Option<Connection>, Error> {
+        connect::accept(&Sel4, number as u8)
+    }
+
+    fn pools(&self) -> u64 {
+        boot::record().pools
+    }
+
+    fn pool(&self, number: u8) -> Option<Pool> {
+        pool::numbered(&Sel4, number)
+    }
+
+    fn close_listener(&self, Link(number, _): Link) {
+        connect::close_listener(number as u8);
+    }
+
+    fn cut_off(&self, link: Link) {
+        // A refusal means that the connection is over already.
+        let _ = client::ask::<()>(&Request::CutOff(Address::from(link).id));
+    }
+
+    fn close(&self, link: Link, memory: Memory) {
+        connect::close(Address::from(link).id, memory);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// A unit test can come by the platform without a `Pd`, through `microkit::Channel`.
+    #[test]
+    #[should_panic = "this works only on seL4"]
+    fn a_doorbell_on_the_host_makes_no_linux_system_call() {
+        Notification::NULL.signal();
+    }
+}
