@@ -10,11 +10,11 @@ use uicom_plan::system::{FileId, FileKind, System};
 use crate::files::file_name;
 use crate::image::{Image, Root, Runtime};
 use crate::package::{binaries, binary_name};
-use crate::platform::Platform;
 use crate::project::Project;
 use crate::setup;
 use crate::suite::Suite;
-use crate::system::Description;
+use uicom_system::Description;
+use uicom_system::Platform;
 
 /// The room that each program gets, when they are linked apart for a debugger.
 const PROGRAM_ROOM: u64 = 16 << 20;
@@ -27,6 +27,7 @@ impl Project {
     pub fn build(&self, suite: &Suite) -> Result<Image> {
         match &suite.platform {
             Platform::Uicom => self.build_for_root(suite),
+            Platform::Microkit(_) => Err(anyhow!("Microkit's systems can only be checked")),
         }
     }
 

@@ -5,8 +5,8 @@ use std::process::ExitCode;
 use anyhow::Result;
 
 use crate::progress::Reported;
-use crate::system::Diagnostics;
 use crate::{commands, test};
+use uicom_system::Diagnostics;
 
 /// A subcommand with its arguments.
 #[derive(clap::Subcommand)]

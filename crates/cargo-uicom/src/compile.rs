@@ -11,11 +11,11 @@ use cargo_metadata::{Artifact, DependencyKind, Message, Package};
 
 use crate::origin::dependency_on;
 use crate::package::{binaries, binary_name};
-use crate::platform::Platform;
 use crate::process::cargo;
 use crate::project::Project;
 use crate::setup::cache::lock;
-use crate::system::Description;
+use uicom_system::Description;
+use uicom_system::Platform;
 
 /// Programs use neither Linux nor glibc, but this is the target that every toolchain has.
 pub(crate) const TARGET: &str = "x86_64-unknown-linux-gnu";
@@ -84,7 +84,7 @@ impl Project {
     pub fn cargo_for(&self, platform: &Platform, subcommand: &str) -> Command {
         let mut command = self.cargo();
         let (target, flags) = match platform {
-            Platform::Uicom => (TARGET, RUSTFLAGS),
+            Platform::Uicom | Platform::Microkit(_) => (TARGET, RUSTFLAGS),
         };
         command.env("CARGO_ENCODED_RUSTFLAGS", flags.join("\x1f"));
         command.args([subcommand, "--release", "--target", target, "--target-dir"]);

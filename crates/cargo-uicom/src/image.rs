@@ -11,9 +11,9 @@ use uicom_plan::report::ROOT;
 use uicom_plan::selection::{self, Selection};
 use uicom_plan::system::{FileKind, SerialPort, System};
 
-use crate::elf;
 use crate::files::{KERNEL_FILE, MODULE_FILE};
 use crate::setup::kernel::Kernel;
+use uicom_system::elf;
 
 /// A guest that is built and ready to boot.
 #[derive(Clone)]

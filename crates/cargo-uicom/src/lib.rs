@@ -23,30 +23,27 @@ mod build;
 pub mod cli;
 mod commands;
 mod compile;
-mod elf;
 mod files;
 mod gdb;
 mod image;
 mod iso;
 mod launch;
-mod loadable;
 mod machine;
+mod options;
 mod origin;
 mod package;
-mod platform;
 mod process;
 mod progress;
 mod project;
 mod run;
+mod sdk;
 mod setup;
 mod suite;
 mod symbols;
-mod system;
 mod test;
 
 pub use image::Image;
 pub use machine::{Emulator, Forward, Machine, Medium, Network};
-pub use platform::Platform;
 pub use project::Project;
 pub use run::{Ending, GuestTest, Metric, Outcome, Run};
 pub use suite::Suite;
@@ -55,6 +52,8 @@ pub use uicom_kernel::{Config as KernelConfig, Profile as KernelProfile};
 // For this repository's benchmarks and tests of the kernel.
 #[doc(hidden)]
 pub use {
+    sdk::microkit_board,
     setup::{build_kernel, kernel::Kernel},
     symbols::{Place, Symbols},
+    uicom_system::Platform,
 };

@@ -8,9 +8,9 @@ use serde::{Deserialize, Deserializer};
 use uicom_kernel::{Config as KernelConfig, Profile as KernelProfile};
 
 use crate::machine::{Emulator, Machine, Network};
-use crate::platform::Platform;
 use crate::run::Ending;
 use crate::setup::packages::Need;
+use uicom_system::Platform;
 
 /// A package's `[package.metadata.uicom]`.
 #[derive(Debug, Deserialize)]
@@ -80,6 +80,7 @@ pub struct Suite {
     /// Features of the package that has the suite.
     pub features: Vec<String>,
     /// What it is built for. The command line chooses, not the manifest.
+    #[doc(hidden)]
     #[serde(skip)]
     pub platform: Platform,
     /// The kernel.

@@ -8,9 +8,10 @@ use anyhow::{Context, Result, ensure};
 use uicom_plan::System;
 use uicom_plan::needs::Needs;
 
-use crate::platform::Platform;
+use crate::options::PlatformOptions;
 use crate::project::Project;
-use crate::system::{Description, export, graph};
+use uicom_system::Platform;
+use uicom_system::{Description, export, graph};
 
 /// Validate a system file and print the memory that it needs, without building its programs
 #[derive(clap::Args)]
@@ -21,6 +22,8 @@ pub(crate) struct Check {
     /// Fail if there is a warning
     #[arg(long)]
     deny_warnings: bool,
+    #[command(flatten)]
+    platform: PlatformOptions,
 }
 
 impl Check {
@@ -28,8 +31,9 @@ impl Check {
         if self.files.is_empty() {
             self.files.push(default_system()?);
         }
+        let platform = self.platform.for_reading()?;
         for file in &self.files {
-            let description = load(file)?;
+            let description = load(file, &platform)?;
             ensure!(
                 !self.deny_warnings || !description.has_warnings(),
                 "{} has warnings",
@@ -54,7 +58,9 @@ impl Check {
                 file.display(),
                 parts.join(", ")
             )?;
-            writeln!(io::stdout(), "{}", memory_needed(system))?;
+            if matches!(platform, Platform::Uicom) {
+                writeln!(io::stdout(), "{}", memory_needed(system))?;
+            }
         }
         Ok(())
     }
@@ -79,8 +85,10 @@ pub(crate) struct Graph {
 
 impl Graph {
     pub(crate) fn run(self) -> Result<()> {
-        self.files
-            .convert(|description| Ok(graph::svg(description.system())))
+        let platform = self.files.platform.for_reading()?;
+        self.files.convert(&platform, |description| {
+            Ok(graph::svg(description.system()))
+        })
     }
 }
 
@@ -93,7 +101,8 @@ pub(crate) struct Export {
 
 impl Export {
     pub(crate) fn run(self) -> Result<()> {
-        self.files.convert(|description| {
+        let platform = self.files.platform.microkit_for_reading()?;
+        self.files.convert(&platform, |description| {
             let (text, warnings) = export::microkit(description)?;
             eprint!("{warnings}");
             Ok(text)
@@ -109,12 +118,18 @@ struct Conversion {
     /// Write to this file instead of the standard output
     #[arg(short, long, value_name = "FILE")]
     output: Option<PathBuf>,
+    #[command(flatten)]
+    platform: PlatformOptions,
 }
 
 impl Conversion {
-    fn convert(self, to_text: impl FnOnce(&Description) -> Result<String>) -> Result<()> {
+    fn convert(
+        self,
+        platform: &Platform,
+        to_text: impl FnOnce(&Description) -> Result<String>,
+    ) -> Result<()> {
         let file = self.file.map_or_else(default_system, Ok)?;
-        let text = to_text(&load(&file)?)?;
+        let text = to_text(&load(&file, platform)?)?;
         let Some(output) = &self.output else {
             return Ok(io::stdout().write_all(text.as_bytes())?);
         };
@@ -131,8 +146,8 @@ fn default_system() -> Result<PathBuf> {
     Project::containing(".")?.default_system()
 }
 
-fn load(file: &Path) -> Result<Description> {
-    let description = Description::load(file, &Platform::Uicom)?;
+fn load(file: &Path, platform: &Platform) -> Result<Description> {
+    let description = Description::load(file, platform)?;
     eprint!("{}", description.warnings());
     Ok(description)
 }
@@ -143,7 +158,11 @@ mod tests {
 
     #[test]
     fn check_gives_both_figures_in_whole_mebibytes() {
-        let description = load(Path::new("../../tests/system/systems/broker.system")).unwrap();
+        let description = load(
+            Path::new("../../tests/system/systems/broker.system"),
+            &Platform::Uicom,
+        )
+        .unwrap();
         let text = memory_needed(description.system());
         let figures = Vec::from_iter(text.split(' ').filter_map(|word| word.parse::<u64>().ok()));
         // One of its services allows 16 connections of 26 MiB.

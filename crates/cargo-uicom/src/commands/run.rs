@@ -63,7 +63,7 @@ impl Run {
         // A mistake in an option or the system file should not have to wait for Bochs to be built.
         machine.check()?;
         if let Some(file) = &suite.system {
-            crate::system::Description::load(file, &suite.platform)?;
+            uicom_system::Description::load(file, &suite.platform)?;
         }
         setup::prepare(&[machine.emulator])?;
         let image = self.guest.build(&project, &suite)?;

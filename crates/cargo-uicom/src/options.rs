@@ -1,0 +1,76 @@
+//! The options that choose a platform.
+
+use std::env;
+use std::path::PathBuf;
+
+use anyhow::{Result, ensure};
+
+use uicom_system::Platform;
+use uicom_system::board::Board;
+
+use crate::sdk;
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Platform")]
+pub(crate) struct PlatformOptions {
+    /// The kernel under the system
+    #[arg(long, default_value = "uicom")]
+    platform: PlatformName,
+    /// Microkit's board, such as qemu_virt_aarch64
+    #[arg(long)]
+    board: Option<String>,
+    /// Microkit's SDK [default: $MICROKIT_SDK]
+    #[arg(long, value_name = "DIRECTORY")]
+    sdk: Option<PathBuf>,
+    /// The SDK's configuration [default: debug, or smp-debug for a system on several cores]
+    #[arg(long)]
+    config: Option<String>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
+enum PlatformName {
+    /// uicom's own seL4, with user interrupts
+    Uicom,
+    /// Microkit, from an SDK of yours
+    Microkit,
+}
+
+impl PlatformOptions {
+    /// The platform to build for.
+    pub(crate) fn platform(&self) -> Result<Platform> {
+        if self.platform == PlatformName::Uicom {
+            ensure!(
+                !self.names_a_board(),
+                "--board, --sdk and --config need --platform microkit"
+            );
+            return Ok(Platform::Uicom);
+        }
+        self.board().map(Platform::Microkit)
+    }
+
+    /// The platform to read a file for, which needs no SDK unless a board is named.
+    pub(crate) fn for_reading(&self) -> Result<Platform> {
+        match self.platform {
+            PlatformName::Uicom => self.platform(),
+            PlatformName::Microkit => self.microkit_for_reading(),
+        }
+    }
+
+    /// Like [`Self::for_reading`], whatever `--platform` says.
+    pub(crate) fn microkit_for_reading(&self) -> Result<Platform> {
+        let board = self.names_a_board().then(|| self.board()).transpose()?;
+        Ok(Platform::Microkit(board.unwrap_or_else(Board::any)))
+    }
+
+    fn names_a_board(&self) -> bool {
+        self.board.is_some() || self.sdk.is_some() || self.config.is_some()
+    }
+
+    fn board(&self) -> Result<Board> {
+        let usual = || env::var_os("MICROKIT_SDK").filter(|path| !path.is_empty());
+        let sdk = self.sdk.clone().or_else(|| usual().map(PathBuf::from));
+        let sdk = sdk.ok_or_else(sdk::no_sdk)?;
+        let board = self.board.as_ref().ok_or_else(|| sdk::no_board(&sdk))?;
+        sdk::microkit_board(&sdk, board, self.config.as_deref())
+    }
+}

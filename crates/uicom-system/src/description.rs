@@ -1,0 +1,64 @@
+//! A system, with the places in its file that later errors point to.
+
+use std::collections::BTreeSet;
+use std::path::PathBuf;
+
+use uicom_plan::system::{FileId, System};
+
+use crate::board::Config;
+use crate::diagnostic::{Diagnostic, Diagnostics, Span};
+use crate::source::Source;
+
+/// A system file that has been read and found valid.
+pub struct Description {
+    pub(crate) source: Source,
+    pub(crate) system: System,
+    /// On Microkit, the kernel that the system is for.
+    pub(crate) microkit: Option<Config>,
+    /// For each of `system.pds`.
+    pub(crate) places: Vec<PdPlaces>,
+    pub(crate) warnings: Vec<Diagnostic>,
+    /// Prefill files that could not be measured. Only a build needs them.
+    pub(crate) missing_data: Vec<Diagnostic>,
+}
+
+/// Where the file says what it does about a protection domain, for errors that need its image.
+#[derive(Default)]
+pub(crate) struct PdPlaces {
+    pub(crate) image: Span,
+    /// The `path_for_symbols` of the image.
+    pub(crate) symbols: Option<(PathBuf, Span)>,
+    /// The ids of its channel ends and interrupts, of which `System` lacks those of Arm and RISC-V.
+    pub(crate) channel_ids: BTreeSet<u8>,
+    /// For each of its maps.
+    pub(crate) maps: Vec<Span>,
+    /// For each of its setvars.
+    pub(crate) setvars: Vec<Span>,
+}
+
+impl Description {
+    /// The system, without the addresses of its setvars: [`Description::link`] finds those.
+    pub fn system(&self) -> &System {
+        &self.system
+    }
+
+    /// What the file asks for that will have no effect. It displays as nothing if there is none.
+    pub fn warnings(&self) -> Diagnostics {
+        Diagnostics::new(&self.source, &self.warnings)
+    }
+
+    /// On Microkit, the kernel that the system is for.
+    pub fn microkit(&self) -> Option<&Config> {
+        self.microkit.as_ref()
+    }
+
+    /// Whether [`Description::warnings`] has any.
+    pub fn has_warnings(&self) -> bool {
+        !self.warnings.is_empty()
+    }
+
+    /// Where to read a [`uicom_plan::system::FileKind::Data`] file from.
+    pub fn data_path(&self, file: FileId) -> PathBuf {
+        self.source.beside(&self.system[file].path)
+    }
+}

@@ -1,0 +1,167 @@
+//! `<irq>` and `<ioport>`.
+
+use uicom_plan::system::{IoPorts, Irq, IrqSource, MAX_IRQ_VECTOR, PdId, Value};
+
+use super::reader::{Claim, IdKind, Reader};
+use crate::diagnostic::{Checked, Diagnostic, quoted};
+use crate::element::{Attribute, Element};
+
+/// No I/O APIC has more. The root task refuses a pin that the machine's own lacks.
+const LAST_PIN: u8 = 119;
+
+impl<'a> Reader<'a> {
+    pub(super) fn irq(&mut self, pd: PdId, element: Element<'a>) -> Checked<()> {
+        if !self.is_for_pc() {
+            return self.numbered_irq(pd, element);
+        }
+        let source = match (
+            element.get("irq"),
+            element.get("pin"),
+            element.get("pcidev"),
+        ) {
+            (Some(number), ..) => {
+                let message = "an interrupt with an irq number is for Arm or RISC-V";
+                return Err(Diagnostic::error(number.extent(), message)
+                    .help("on x86-64, give pin and vector, or pcidev, handle and vector"));
+            }
+            (_, Some(pin), Some(device)) => {
+                let message = "an interrupt comes from a pin or from a PCI device, not from both";
+                return Err(
+                    Diagnostic::error(device.extent(), message).related(pin.extent(), "the pin")
+                );
+            }
+            (_, None, Some(device)) => self.msi(element, device)?,
+            (.., None) => self.ioapic(element)?,
+        };
+        let attribute = element.require("vector")?;
+        let vector = attribute.within(0..=MAX_IRQ_VECTOR)?;
+        let what = format_args!("interrupt vector {vector}");
+        self.interrupts
+            .claim(Claim::Vector(vector), attribute.span(), what)?;
+        let id = self.id(pd, IdKind::Channel, element)?;
+        self.system[pd].irqs.push(Irq { id, vector, source });
+        Ok(())
+    }
+
+    /// An interrupt of Arm or RISC-V, which only Microkit's tool needs to know more of.
+    fn numbered_irq(&mut self, pd: PdId, element: Element<'a>) -> Checked<()> {
+        if let Some(source) = element.get("pin").or(element.get("pcidev")) {
+            let message = format!("an interrupt with a {} is for x86-64", source.key());
+            return Err(Diagnostic::error(source.extent(), message)
+                .help("on Arm and RISC-V, give its number as irq"));
+        }
+        element.allow(&["id", "setvar_id", "irq", "trigger"], &[])?;
+        element.choice("trigger", &[("level", ()), ("edge", ())], ())?;
+        let attribute = element.require("irq")?;
+        let number = attribute.number()?;
+        let what = format_args!("interrupt {number}");
+        self.interrupts
+            .claim(Claim::Number(number), attribute.span(), what)?;
+        self.id(pd, IdKind::Channel, element).map(drop)
+    }
+
+    fn ioapic(&mut self, element: Element<'a>) -> Checked<IrqSource> {
+        element.allow(
+            &[
+                "id",
+                "setvar_id",
+                "vector",
+                "pin",
+                "ioapic",
+                "trigger",
+                "polarity",
+            ],
+            &[],
+        )?;
+        let attribute = element
+            .require("pin")
+            .map_err(|error| error.help("or give pcidev and handle, for an MSI"))?;
+        let pin = attribute.within(0..=LAST_PIN)?;
+        let ioapic = element
+            .optional("ioapic", |attribute| match attribute.number()? {
+                0 => Ok(0),
+                _ if self.microkit.is_some() => attribute.within(0..=u8::MAX),
+                _ => Err(attribute
+                    .error("a second I/O APIC is not supported: the kernel drives only the first")),
+            })?
+            .unwrap_or(0);
+        let what = format_args!("pin {pin} of I/O APIC {ioapic}");
+        self.interrupts
+            .claim(Claim::Pin { ioapic, pin }, attribute.span(), what)?;
+        Ok(IrqSource::IoApic {
+            ioapic,
+            pin,
+            level: element.choice("trigger", &[("level", true), ("edge", false)], true)?,
+            active_low: element.choice("polarity", &[("high", false), ("low", true)], false)?,
+        })
+    }
+
+    fn msi(&mut self, element: Element<'a>, address: Attribute<'a>) -> Checked<IrqSource> {
+        element.allow(&["id", "setvar_id", "vector", "pcidev", "handle"], &[])?;
+        let [bus, device, function] = pci_address(address)?;
+        let attribute = element.require("handle")?;
+        let handle = attribute.within(0..=u32::MAX)?;
+        let claim = Claim::Message {
+            function: [bus, device, function],
+            handle,
+        };
+        let what = format_args!("handle {handle} of PCI device {bus:02x}:{device:02x}.{function}");
+        self.interrupts.claim(claim, attribute.span(), what)?;
+        Ok(IrqSource::Msi {
+            bus,
+            device,
+            function,
+            handle,
+        })
+    }
+
+    pub(super) fn io_ports(&mut self, pd: PdId, element: Element<'a>) -> Checked<()> {
+        if !self.is_for_pc() {
+            return Err(element.error("only x86-64 has I/O ports"));
+        }
+        element.allow(&["id", "setvar_id", "setvar_addr", "addr", "size"], &[])?;
+        let (address, size) = (element.require("addr")?, element.require("size")?);
+        let first = address.within(0..=u16::MAX)?;
+        let end = u64::from(first) + size.within(1..=0x1_0000)?;
+        let last = u16::try_from(end - 1)
+            .map_err(|_| size.error("the range ends beyond the last I/O port, 0xffff"))?;
+        let console = u64::from(self.system.console.base);
+        if console < end && u64::from(first) < console + 8 && self.microkit.is_none() {
+            let warning = address.warning("the root task writes its log to this serial port too");
+            self.warnings
+                .push(warning.help("a driver that changes its settings can silence the log"));
+        }
+        self.ports
+            .claim(first.into()..end, address.span(), "I/O ports")?;
+        let id = self.id(pd, IdKind::IoPort, element)?;
+        self.setvar(
+            pd,
+            element.get("setvar_addr"),
+            Value::Constant(first.into()),
+        )?;
+        self.system[pd].io_ports.push(IoPorts { id, first, last });
+        Ok(())
+    }
+}
+
+pub(super) fn pci_address(attribute: Attribute<'_>) -> Checked<[u8; 3]> {
+    let field = |text: &str, max| {
+        u8::from_str_radix(text.trim(), 16)
+            .ok()
+            .filter(|&n| n <= max)
+    };
+    let parse = || {
+        let (bus, rest) = attribute.text().split_once(':')?;
+        let (device, function) = rest.split_once('.')?;
+        Some([field(bus, 0xff)?, field(device, 0x1f)?, field(function, 7)?])
+    };
+    parse().ok_or_else(|| {
+        attribute
+            .error(format!(
+                "{} {} is not a PCI address",
+ attribute.key(),
+                quoted(attribute.text())
+            ))
+            .help("write BUS:DEVICE.FUNCTION in hexadecimal, from 00:00.0 to ff:1f.7 (sdfgen writes decimal)")
+    })
+}
