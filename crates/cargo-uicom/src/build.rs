@@ -7,6 +7,7 @@ use std::path::PathBuf;
 use anyhow::{Context, Result, anyhow};
 use uicom_plan::system::{FileId, FileKind, System};
 
+use crate::compile::linux_calls;
 use crate::files::file_name;
 use crate::image::{Image, Root, Runtime};
 use crate::package::{binaries, binary_name};
@@ -124,6 +125,7 @@ impl Project {
                         .context("the maps leave no room to link the programs apart")?;
                     files[id.index()] =
                         self.compile_for_debugger(&suite.platform, package, name, features, base)?;
+                    linux_calls::refuse(name, &files[id.index()])?;
                 }
                 continue;
             }
@@ -131,6 +133,7 @@ impl Project {
             let built = self.compile(&suite.platform, package, &names, features)?;
             for (id, name) in programs {
                 files[id.index()].clone_from(built.get(name).context("Cargo built nothing")?);
+                linux_calls::refuse(name, &files[id.index()])?;
             }
         }
         Ok(files)

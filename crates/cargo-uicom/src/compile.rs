@@ -1,13 +1,16 @@
 //! Compiling programs for seL4 with stable Rust and the host's target.
 
+mod flags;
+pub(crate) mod linux_calls;
+pub(crate) mod messages;
+
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
-use std::io::{self, IsTerminal};
 use std::path::Path;
-use std::process::{Command, Stdio};
+use std::process::Command;
 
-use anyhow::{Context, Result, bail, ensure};
-use cargo_metadata::{Artifact, DependencyKind, Message, Package};
+use anyhow::{Context, Result, bail};
+use cargo_metadata::{DependencyKind, Package};
 
 use crate::origin::dependency_on;
 use crate::package::{binaries, binary_name};
@@ -86,6 +89,8 @@ impl Project {
         let (target, flags) = match platform {
             Platform::Uicom | Platform::Microkit(_) => (TARGET, RUSTFLAGS),
         };
+        let mut flags = flags.to_vec();
+        flags.extend(flags::extra(target, &self.settings.rustflags));
         command.env("CARGO_ENCODED_RUSTFLAGS", flags.join("\x1f"));
         command.args([subcommand, "--release", "--target", target, "--target-dir"]);
         command.arg(self.output_directory());
@@ -238,39 +243,14 @@ fn release_profile(settings: &[&str]) -> impl Iterator<Item = String> {
     settings.iter().map(option)
 }
 
-/// Runs a Cargo build, and gives the executables that it made. `what` names it in an error.
-pub(crate) fn executables(
-    command: &mut Command,
-    for_rustc: &[&str],
-    what: &str,
-) -> Result<Vec<Artifact>> {
-    command.arg("--message-format=json-render-diagnostics");
-    // On a terminal Cargo's progress bar says what is going on. In a log it is mostly "Finished".
-    command.args((!io::stderr().is_terminal()).then_some("--quiet"));
-    if !for_rustc.is_empty() {
-        command.arg("--").args(for_rustc);
-    }
-    let output = command
-        .stderr(Stdio::inherit())
-        .output()
-        .context("cannot run cargo")?;
-    ensure!(output.status.success(), "cannot compile {what}");
-    let mut artifacts = Vec::new();
-    for message in Message::parse_stream(&output.stdout[..]) {
-        if let Message::CompilerArtifact(artifact) = message? {
-            artifacts.extend(artifact.executable.is_some().then_some(artifact));
-        }
-    }
-    Ok(artifacts)
-}
-
 fn programs(
     command: &mut Command,
     for_rustc: &[&str],
     what: &str,
 ) -> Result<BTreeMap<String, Vec<u8>>> {
-    let built = executables(command, for_rustc, what)?.into_iter();
+    let built = messages::executables(command, for_rustc, what, messages::advice_for_sel4)?;
     built
+        .into_iter()
         .filter_map(|artifact| Some((artifact.target.name, artifact.executable?)))
         .map(|(name, path)| Ok((name, fs::read(path)?)))
         .collect()

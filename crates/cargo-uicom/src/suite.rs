@@ -60,6 +60,8 @@ pub(crate) struct WorkspaceSettings {
     pub(crate) default_system: Option<PathBuf>,
     /// The words that may start a test's name. Any may, if there are none.
     pub(crate) groups: Vec<String>,
+    /// Flags for the compiler, for every program.
+    pub(crate) rustflags: Vec<String>,
 }
 
 /// One guest, the machines that boot it, and what it should do. `docs/tool.md` lists the keys.

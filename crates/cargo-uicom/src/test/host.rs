@@ -13,7 +13,7 @@ use cargo_metadata::{Package, Target};
 use super::guest::LONG_FACTOR;
 use super::report::Report;
 use super::tally::Tally;
-use crate::compile::executables;
+use crate::compile::messages::executables;
 use crate::package::directory_of;
 use crate::process::{self, cargo};
 use crate::project::Project;
@@ -185,7 +185,7 @@ fn commands(project: &Project, batches: &[&Batch<'_>]) -> Result<Vec<Command>> {
             build.arg(format!("--{}={}", target.kind[0], target.name));
         }
     }
-    let built = executables(&mut build, &[], "the tests")?;
+    let built = executables(&mut build, &[], "the tests", |_| None)?;
     // The tests of a procedural macro link the standard library dynamically.
     let mut rustc = process::rustc();
     let libraries = process::output(
