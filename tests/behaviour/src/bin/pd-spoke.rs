@@ -3,7 +3,7 @@
 #![no_std]
 #![cfg_attr(not(test), no_main)]
 
-use pd_tests::{Numbers, ROUNDS};
+use behaviour::{Numbers, ROUNDS};
 use uicom::Wait;
 use uicom_pd::{Error, Pd};
 

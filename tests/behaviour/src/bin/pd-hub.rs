@@ -5,7 +5,7 @@
 
 use core::time::Duration;
 
-use pd_tests::{Numbers, ROUNDS};
+use behaviour::{Numbers, ROUNDS};
 use uicom::{Arm, Source};
 use uicom_pd::{Error, Pd, Shared};
 

@@ -5,7 +5,7 @@
 
 use core::hint::black_box;
 
-use pd_tests::Chore;
+use behaviour::Chore;
 use uicom::Progress;
 use uicom_pd::{Error, Pd};
 

@@ -10,7 +10,7 @@ use alloc::vec::Vec;
 use core::hint::{black_box, spin_loop};
 use core::time::Duration;
 
-use pd_tests::{CALLS, CROWD, DAWDLE, Numbers, RUNG, pass, role};
+use behaviour::{CALLS, CROWD, DAWDLE, Numbers, RUNG, pass, role};
 use uicom::platform::Ring;
 use uicom::{Listener, Select, Source};
 use uicom_pd::{Error, Pd};

@@ -1,8 +1,6 @@
-//! What the programs of these tests agree on.
+//! What a program can expect of its `Pd`, written once and run on every platform.
 
 #![no_std]
-
-use core::arch::asm;
 
 use uicom::platform::{Subject, Waiting};
 use uicom::{Arm, Handler, Progress, Source};
@@ -11,31 +9,54 @@ use uicom_pd::microkit::Channel;
 
 /// How a test ends.
 pub type Outcome = Result<(), uicom_pd::Error>;
-/// A test and its path.
-pub type Test = (&'static str, fn(Pd) -> Outcome);
+/// A test, its path, and whether this platform has what it needs.
+pub type Test = (&'static str, fn(Pd) -> Outcome, bool);
 
-/// Lists a module's tests as `TESTS`.
+/// Whether a handler runs while the main thread is busy. On Microkit it runs when that waits.
+pub const PREEMPTS: bool = !cfg!(uicom_microkit);
+/// Whether a PD waits for a core that a higher priority holds. Linux schedules as it likes.
+pub const HAS_PRIORITIES: bool = cfg!(any(uicom_sel4, uicom_microkit));
+/// Whether this is uicom's own kernel.
+pub const OWN_KERNEL: bool = cfg!(uicom_sel4);
+
+/// Lists a module's tests as `TESTS`. One that needs something says `if PREEMPTS`, or the like.
 #[macro_export]
 macro_rules! tests {
-    ($($test:ident),* $(,)?) => {
-        pub(crate) const TESTS: &[$crate::Test] =
-            &[$((concat!(module_path!(), "::", stringify!($test)), $test)),*];
+    ($($test:ident $(if $needs:ident)?),* $(,)?) => {
+        pub(crate) const TESTS: &[$crate::Test] = &[$((
+            concat!(module_path!(), "::", stringify!($test)),
+            $test,
+            true $(&& $crate::$needs)?,
+        )),*];
     };
 }
 
 /// Runs the tests of these modules, each under its path within the program.
 pub fn run(pd: Pd, modules: &[&[Test]]) {
     let mut suite = uicom_test::Suite::new(pd);
-    for (path, test) in modules.iter().copied().flatten() {
+    for (path, test, _) in modules.iter().copied().flatten().filter(|test| test.2) {
         let name = path.split_once("::").map_or(*path, |(_, name)| name);
         suite.run(name, || test(pd));
     }
 }
 
-/// Takes that many steps, to the step.
+/// Takes that many steps: on x86-64, to the step.
 pub fn pass(steps: u64) {
     // SAFETY: it only counts a register down.
-    unsafe { asm!("2: loop 2b", inout("rcx") steps => _, options(nomem, nostack)) };
+    #[cfg(target_arch = "x86_64")]
+    unsafe {
+        core::arch::asm!("2: loop 2b", inout("rcx") steps => _, options(nomem, nostack));
+    }
+    #[cfg(not(target_arch = "x86_64"))]
+    (0..steps).for_each(|step| _ = core::hint::black_box(step));
+}
+
+/// The memory and the slots that the root task has left, on uicom's kernel.
+pub fn free_resources() -> Option<(u64, u64)> {
+    #[cfg(uicom_sel4)]
+    return (uicom_pd::internal::resources().ok()).map(|free| (free.memory, free.slots));
+    #[cfg(not(uicom_sel4))]
+    None
 }
 
 /// Every connection here carries numbers both ways.

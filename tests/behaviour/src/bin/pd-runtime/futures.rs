@@ -9,13 +9,13 @@ use core::sync::atomic::Ordering::Relaxed;
 use core::task::{Context, Poll, Waker};
 use core::time::Duration;
 
-use pd_tests::role;
+use behaviour::role;
 use uicom::Error::TimedOut;
 use uicom_pd::{Pd, Shared};
 
 use crate::{Outcome, peer};
 
-pd_tests::tests! {
+behaviour::tests! {
     a_future_is_polled_only_when_something_rings,
     a_timeout_ends_a_future,
     a_waker_of_another_executor_is_woken,

@@ -7,14 +7,14 @@ use core::sync::atomic::AtomicU64;
 use core::sync::atomic::Ordering::Relaxed;
 use core::time::Duration;
 
-use pd_tests::{Chore, RUNG, role};
+use behaviour::{Chore, RUNG, role};
 use uicom::Error::TimedOut;
 use uicom::{Handler, Progress, Wait};
 use uicom_pd::Pd;
 
 use crate::{Outcome, peer};
 
-pd_tests::tests! {
+behaviour::tests! {
     no_sleep_ends_early,
     every_kind_of_wait_times_out,
     a_near_deadline_overrides_a_far_alarm,
@@ -24,10 +24,10 @@ pd_tests::tests! {
     a_deadline_expires_under_a_gale_of_signals,
     a_deadline_expires_under_a_channel_that_always_rings,
     a_loop_of_waits_on_a_channel_ends_at_its_deadline,
-    handlers_rest_within_a_message_of_their_limit,
+    handlers_rest_within_a_message_of_their_limit if OWN_KERNEL,
     a_handler_with_long_messages_does_not_starve_another,
     an_idle_system_is_idle,
-    the_default_wait_does_not_spin_on_a_core_that_another_needs,
+    the_default_wait_does_not_spin_on_a_core_that_another_needs if HAS_PRIORITIES,
 }
 
 const SHORT: Duration = Duration::from_millis(5);

@@ -9,24 +9,24 @@ use core::sync::atomic::AtomicU64;
 use core::sync::atomic::Ordering::Relaxed;
 use core::time::Duration;
 
-use pd_tests::{CALLS, Chore, DAWDLE, pass, role};
+use behaviour::{CALLS, Chore, DAWDLE, free_resources, pass, role};
 use uicom::Error::{OutOfResources, Unsupported, WaitInHandler};
 use uicom::{Feature, Progress};
-use uicom_pd::{Pd, Shared, internal};
+use uicom_pd::{Pd, Shared};
 
 use crate::{Outcome, peer};
 
-pd_tests::tests! {
-    a_busy_thread_answers_every_call,
+behaviour::tests! {
+    a_busy_thread_answers_every_call if PREEMPTS,
     a_sleeping_thread_answers_its_own_core,
     a_notification_runs_a_handler,
-    notifications_go_on_arriving_wherever_two_more_catch_the_first,
+    notifications_go_on_arriving_wherever_two_more_catch_the_first if OWN_KERNEL,
     an_owned_handler_outlives_its_handle,
     removing_a_handler_gives_back_it_and_its_memory,
     a_scoped_handler_stops_with_its_scope,
-    a_lock_keeps_handlers_out,
-    the_main_thread_waits_for_a_handler_that_is_held_up,
-    a_handler_may_log_and_allocate,
+    a_lock_keeps_handlers_out if PREEMPTS,
+    the_main_thread_waits_for_a_handler_that_is_held_up if OWN_KERNEL,
+    a_handler_may_log_and_allocate if PREEMPTS,
     a_handler_cannot_wait,
     a_critical_section_cannot_wait,
     two_handlers_both_run,
@@ -145,16 +145,15 @@ fn removing_a_handler_gives_back_it_and_its_memory(pd: Pd) -> Outcome {
         assert_eq!((handler.remove().1)(), Progress::Done);
         Ok(())
     };
-    let free = || internal::resources().map(|free| (free.memory, free.slots));
     cycle()?;
     // A peer that answers has closed the connections of earlier tests.
     let mut peers = Vec::new();
     for service in ["far", "under-subject", "under-far"] {
         peers.push_mut(peer(pd, service, role::COUNTER)?).call(0)?;
     }
-    let before = free();
+    let before = free_resources();
     (0..20).try_for_each(|_| cycle())?;
-    assert_eq!(free(), before);
+    assert_eq!(free_resources(), before);
     Ok(())
 }
 
@@ -212,7 +211,7 @@ fn a_lock_keeps_handlers_out(pd: Pd) -> Outcome {
 fn the_main_thread_waits_for_a_handler_that_is_held_up(pd: Pd) -> Outcome {
     let (pair, runs) = (Shared::new(Pair::default()), AtomicU64::new(0));
     let mut handler = peer(pd, "far", role::STORM)?.on_signal(|_| {
-        pair.lock(|pair| pair.advance(|| assert!(internal::resources().is_ok())));
+        pair.lock(|pair| pair.advance(|| assert!(free_resources().is_some())));
         runs.fetch_add(1, Relaxed);
     });
     Ok(pd.with_handler(&mut handler, |_| {
@@ -252,7 +251,7 @@ fn a_handler_may_log_and_allocate(pd: Pd) -> Outcome {
     })?)
 }
 
-fn every_wait_is_refused(pd: Pd, silent: &mut pd_tests::Numbers) {
+fn every_wait_is_refused(pd: Pd, silent: &mut behaviour::Numbers) {
     assert_eq!(silent.recv(), Err(WaitInHandler));
     assert_eq!(silent.call(0).map_err(|e| e.error()), Err(WaitInHandler));
     assert_eq!(pd.sleep(Duration::from_secs(1000)), Err(WaitInHandler));

@@ -3,7 +3,7 @@
 #![no_std]
 #![cfg_attr(not(test), no_main)]
 
-use pd_tests::label;
+use behaviour::label;
 use uicom_pd::microkit::{Channel, Handler, MessageInfo};
 use uicom_pd::{Error, Pd};
 

@@ -1,13 +1,13 @@
 //! A parent watches, stops and restarts its child.
 
-use pd_tests::{Outcome, label};
+use behaviour::{Outcome, label};
 use uicom::Error::PeerCrashed;
 use uicom_pd::microkit::{Channel, Child, Ending, Handler};
 use uicom_pd::{Error, Pd};
 
 use crate::{assert_denied, call};
 
-pd_tests::tests! {
+behaviour::tests! {
     the_event_loop_hears_of_a_panic,
     a_stopped_child_answers_no_call,
     a_second_event_loop_panics,

@@ -5,7 +5,7 @@ use core::hint::{black_box, spin_loop};
 use core::sync::atomic::AtomicU64;
 use core::sync::atomic::Ordering::Relaxed;
 
-use pd_tests::role;
+use behaviour::role;
 use sel4_abi::cap::Notification;
 use sel4_abi::ipc_buffer;
 use uicom_pd::{Pd, internal};
@@ -13,7 +13,7 @@ use uicom_plan::boot::slot;
 
 use crate::{Outcome, peer};
 
-pd_tests::tests! {
+behaviour::tests! {
     registers_flags_and_the_red_zone_survive_a_storm,
     the_ipc_buffer_survives_a_storm,
     an_interrupt_after_a_system_call_gets_its_own_aligned_stack,

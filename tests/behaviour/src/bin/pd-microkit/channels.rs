@@ -5,7 +5,7 @@ use core::sync::atomic::AtomicU64;
 use core::sync::atomic::Ordering::Relaxed;
 use core::time::Duration;
 
-use pd_tests::{Chore, Outcome, label};
+use behaviour::{Chore, Outcome, label};
 use uicom::Error::{TimedOut, TooLarge, WaitInHandler};
 use uicom::{Progress, Select};
 use uicom_pd::microkit::{Channel, Handler, MessageInfo};
@@ -13,10 +13,10 @@ use uicom_pd::{Error, Pd};
 
 use crate::{PARTNER, assert_denied, call};
 
-pd_tests::tests! {
+behaviour::tests! {
     a_notification_is_taken_once,
     a_channel_is_a_source_and_a_future,
-    a_notification_preempts_a_busy_thread,
+    a_notification_preempts_a_busy_thread if PREEMPTS,
     the_event_loop_takes_the_lowest_id_first,
     a_protected_call_carries_every_word,
     every_label_is_the_callee_s_to_use,
@@ -87,7 +87,7 @@ fn the_event_loop_takes_the_lowest_id_first(pd: Pd) -> Outcome {
 
     call(REMOTE, label::NOTIFY, &[7])?;
     call(PARTNER, label::NOTIFY, &[11])?;
-    call(REMOTE, label::NOTIFY, &[62])?;
+    call(REMOTE, label::NOTIFY, &[61])?;
     let mut order = Order(heapless::Vec::new());
     pd.run(&mut order)?;
     assert_eq!(order.0, [PARTNER, REMOTE, ONE_WAY]);
@@ -96,7 +96,7 @@ fn the_event_loop_takes_the_lowest_id_first(pd: Pd) -> Outcome {
 
 fn a_protected_call_carries_every_word(_: Pd) -> Outcome {
     let words: [u64; 65] = core::array::from_fn(|index| !(index as u64));
-    for (channel, callee_s_id) in [(PARTNER, 11), (REMOTE, 62)] {
+    for (channel, callee_s_id) in [(PARTNER, 11), (REMOTE, 61)] {
         for count in [0, 4, 5, MessageInfo::MAX_COUNT] {
             let reply = call(channel, label::REVERSE, &words[..count])?;
             assert_eq!(reply.label(), callee_s_id);
@@ -136,8 +136,6 @@ fn what_is_not_granted_is_named(pd: Pd) -> Outcome {
         ONE_WAY.pp_call(&message),
         "make a protected call on channel 4",
     );
-    assert_denied(PARTNER.irq_ack(), "acknowledge interrupt 1");
-    assert_denied(pd.io_ports(256), "use I/O port range 256");
     assert_denied(pd.region("bored"), "use region \"bored\"");
     assert_denied(pd.connect("kv"), "connect to service \"kv\"");
     assert_denied(pd.listen("kv"), "listen on service \"kv\"");

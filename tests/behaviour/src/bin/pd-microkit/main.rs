@@ -6,6 +6,7 @@
 mod channels;
 mod children;
 mod devices;
+mod regions;
 
 use core::fmt::Display;
 
@@ -14,7 +15,10 @@ use uicom_pd::{Error, Pd};
 
 #[uicom_pd::main]
 fn main(pd: Pd) {
-    pd_tests::run(pd, &[channels::TESTS, devices::TESTS, children::TESTS]);
+    match pd.region("notice") {
+        Ok(_) => behaviour::run(pd, &[channels::TESTS, regions::TESTS, children::TESTS]),
+        Err(_) => behaviour::run(pd, &[devices::TESTS]),
+    }
 }
 
 const PARTNER: Channel = Channel::new(1);

@@ -1,20 +1,17 @@
-//! More connections than lines, and peers that flood one.
+//! More connections than lines, and peers that ring often.
 
 use alloc::vec::Vec;
 use core::time::Duration;
 
-use pd_tests::{CROWD, Numbers, role};
+use behaviour::{CROWD, Numbers, role};
 use uicom::platform::Waiting;
 use uicom::{Arm, Handler, Listener, Progress, Source};
 use uicom_pd::Pd;
 
 use crate::{Outcome, peer};
 
-pd_tests::tests! {
+behaviour::tests! {
     a_handler_accepts_and_serves_more_connections_than_lines,
-    a_flood_of_notifications_is_cut_off,
-    a_flood_of_user_interrupts_is_cut_off,
-    a_flooder_is_found_among_those_that_share_its_line,
     a_peer_that_signals_faster_than_we_take_is_no_flooder,
     a_peer_is_not_blamed_for_the_rings_of_earlier_connections,
 }
@@ -73,64 +70,6 @@ fn a_handler_accepts_and_serves_more_connections_than_lines(pd: Pd) -> Outcome {
     assert_eq!(ending, Err(uicom::Error::Closed));
     assert_eq!(doubler.most_clients, CROWD);
     Ok(())
-}
-
-/// Answers two calls on each of `count` connections, but for the one that floods between them.
-fn survive_flood(pd: Pd, service: &str, role: u64, count: usize, preemptive: bool) -> Outcome {
-    let floods = pd.counters().floods;
-    let mut listener = pd.listen(service)?;
-    let mut far = peer(pd, "far", role)?;
-    far.post(count as u64)?;
-    let accept = |_| listener.accept().map(Numbers::new);
-    let mut clients = (0..count).map(accept).collect::<Result<Vec<_>, _>>()?;
-    let mut answer_all = || {
-        let answer = |client: &mut Numbers| client.await_call(|number| 2 * number);
-        clients.iter_mut().try_for_each(answer)?;
-        let mut flooder = clients.remove(count / 2);
-        assert_eq!(flooder.recv(), Err(uicom::Error::PeerMisbehaved));
-        clients.iter_mut().try_for_each(answer)
-    };
-    match preemptive {
-        true => pd.with_handler(&mut pd_tests::Chore(pd, || Progress::Idle), |_| {
-            answer_all()
-        })??,
-        false => answer_all()?,
-    }
-    assert_eq!(far.recv()?, count as u64 - 1);
-    assert_eq!(pd.counters().floods, floods + 1);
-    Ok(())
-}
-
-fn a_flood_of_notifications_is_cut_off(pd: Pd) -> Outcome {
-    [false, true].into_iter().try_for_each(|preemptive| {
-        survive_flood(
-            pd,
-            "crowd-notification",
-            role::NOTIFICATION_FLOOD,
-            3,
-            preemptive,
-        )
-    })
-}
-
-fn a_flood_of_user_interrupts_is_cut_off(pd: Pd) -> Outcome {
-    let mut ways = [false, true].into_iter().filter(|_| pd.has_uintr());
-    ways.try_for_each(|preemptive| {
-        survive_flood(pd, "crowd-uintr", role::UINTR_FLOOD, 3, preemptive)
-    })
-}
-
-fn a_flooder_is_found_among_those_that_share_its_line(pd: Pd) -> Outcome {
-    match pd.has_uintr() {
-        true => survive_flood(pd, "crowd-uintr", role::UINTR_FLOOD, CROWD, false),
-        false => survive_flood(
-            pd,
-            "crowd-notification",
-            role::NOTIFICATION_FLOOD,
-            CROWD,
-            false,
-        ),
-    }
 }
 
 /// Each sleep is long enough for a flood to be found several times over.

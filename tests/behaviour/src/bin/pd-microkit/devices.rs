@@ -1,69 +1,39 @@
-//! Regions, variables, I/O ports and interrupts.
+//! Physical addresses, I/O ports and interrupts, on a PC.
 
 use core::hint::spin_loop;
 use core::sync::atomic::AtomicU64;
 use core::sync::atomic::Ordering::Relaxed;
 
-use pd_tests::{Outcome, label};
-use uicom_pd::AccessError::{Misaligned, OutOfRange, ReadOnly};
+use behaviour::Outcome;
+use uicom_pd::AccessError::OutOfRange;
 use uicom_pd::microkit::{Channel, var};
 use uicom_pd::{AccessError, IoPorts, Pd};
 
-use crate::{PARTNER, call};
+use crate::{PARTNER, assert_denied};
 
-pd_tests::tests! {
-    a_region_is_shared,
-    a_bad_access_to_a_region_is_an_error,
-    variables_are_set,
+behaviour::tests! {
+    a_contiguous_region_has_a_physical_address,
+    what_is_not_granted_is_named,
+    the_highest_id_is_heard,
     ports_outside_the_range_are_an_error,
     an_interrupt_ends_a_wait,
-    an_interrupt_preempts_a_busy_thread,
+    an_interrupt_preempts_a_busy_thread if PREEMPTS,
 }
 
-fn a_region_is_shared(pd: Pd) -> Outcome {
-    let board = pd.region("board")?;
-    board.write_bytes(0, &[0xff, 0x01, 0, 0, 0, 0, 0, 0])?;
-    call(PARTNER, label::BUMP, &[])?;
-    assert_eq!(board.read::<u64>(0)?, 0x200);
-    let mut bytes = [9; 3];
-    board.slice(1, 3)?.read_bytes(0, &mut bytes)?;
-    assert_eq!(bytes, [2, 0, 0]);
+fn a_contiguous_region_has_a_physical_address(pd: Pd) -> Outcome {
+    assert_eq!(pd.region("board")?.phys_addr(), Some(var!(board_paddr)));
     Ok(())
 }
 
-fn a_bad_access_to_a_region_is_an_error(pd: Pd) -> Outcome {
-    let (board, notice) = (pd.region("board")?, pd.region("notice")?);
-    board.write(0xff8, 0_u64)?;
-    assert!(matches!(board.read::<u8>(0x1000), Err(OutOfRange { .. })));
-    assert!(matches!(
-        board.write_bytes(0xfff, &[0; 2]),
-        Err(OutOfRange { .. })
-    ));
-    assert!(matches!(board.slice(usize::MAX, 2), Err(OutOfRange { .. })));
-    assert!(matches!(
-        board.slice(8, 4)?.read::<u64>(0),
-        Err(OutOfRange { .. })
-    ));
-    assert!(matches!(
-        board.slice(2, 8)?.read::<u32>(0),
-        Err(Misaligned { .. })
-    ));
-    assert_eq!(notice.read::<u32>(0), Ok(0));
-    assert_eq!(notice.write(0, 1_u8), Err(ReadOnly));
-    assert_eq!(notice.write_bytes(0, &[1]), Err(ReadOnly));
+fn what_is_not_granted_is_named(pd: Pd) -> Outcome {
+    assert_denied(PARTNER.irq_ack(), "acknowledge interrupt 1");
+    assert_denied(pd.io_ports(256), "use I/O port range 256");
     Ok(())
 }
 
-fn variables_are_set(pd: Pd) -> Outcome {
-    let board = pd.region("board")?;
-    assert_eq!(var!(board_vaddr), 0x4000_0000);
-    assert_eq!(board.as_ptr().addr(), 0x4000_0000);
-    assert_eq!(board.phys_addr(), Some(var!(board_paddr)));
-    // The function of that name must stay a function.
-    assert_eq!(var!(memcmp), 0x1000);
-    let [same, other] = [b"abc", b"abd"].map(|bytes| core::hint::black_box(&bytes[..]));
-    assert!(same < other);
-    Ok(())
+fn the_highest_id_is_heard(_: Pd) -> Outcome {
+    PARTNER.notify()?;
+    Ok(PARTNER.wait()?)
 }
 
 /// The real-time clock, which can interrupt at 1,024 Hz.

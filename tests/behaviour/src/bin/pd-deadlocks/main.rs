@@ -7,13 +7,13 @@ mod peers;
 
 use core::time::Duration;
 
-use pd_tests::{Chore, Outcome};
+use behaviour::{Chore, Outcome};
 use peers::{Ended, Left, LeftServer, Obliging, PeerClient, PeerServer, Way, ended};
 use uicom::{Channel, Handler, Progress, Reply, Server};
 use uicom_pd::microkit::{self, MessageInfo};
 use uicom_pd::{Error, Pd};
 
-pd_tests::tests! {
+behaviour::tests! {
     the_inner_call_of_a_cycle_fails_and_the_rest_go_on,
     a_cycle_is_found_beside_a_handler_and_a_domain_that_runs,
     a_cycle_may_pass_through_a_protected_call,
@@ -27,7 +27,7 @@ pd_tests::tests! {
 #[uicom_pd::main]
 fn main(pd: Pd) -> Outcome {
     match pd.name() {
-        "left" => pd_tests::run(pd, &[TESTS]),
+        "left" => behaviour::run(pd, &[TESTS]),
         "callee" => pd.run(&mut Obliging(pd))?,
         name => pd.listen(name)?.serve(PeerServer::new(Obliging(pd)))?,
     }

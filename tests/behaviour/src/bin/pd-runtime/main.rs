@@ -7,25 +7,31 @@ extern crate alloc;
 
 mod crowds;
 mod deadlines;
+#[cfg(uicom_sel4)]
+mod floods;
 mod futures;
 mod handlers;
+#[cfg(uicom_sel4)]
 mod interrupted_state;
 mod platform;
 
-use pd_tests::{Numbers, Outcome};
+use behaviour::{Numbers, Outcome};
 use uicom_pd::{Error, Pd};
 
 #[uicom_pd::main]
 fn main(pd: Pd) {
+    #[cfg(uicom_sel4)]
+    if pd.name() == "preempted" {
+        return behaviour::run(pd, &[interrupted_state::TESTS, floods::TESTS]);
+    }
     let modules = [
         handlers::TESTS,
-        interrupted_state::TESTS,
         deadlines::TESTS,
         futures::TESTS,
         crowds::TESTS,
         platform::TESTS,
     ];
-    pd_tests::run(pd, &modules);
+    behaviour::run(pd, &modules);
 }
 
 /// Connects to a peer, and gives it its role.

@@ -3,13 +3,13 @@
 use alloc::boxed::Box;
 use alloc::string::ToString;
 
-use pd_tests::role;
+use behaviour::role;
 use uicom::platform::Memory;
 use uicom_pd::Pd;
 
 use crate::{Outcome, peer};
 
-pd_tests::tests! {
+behaviour::tests! {
     a_link_alone_closes_no_connection,
     a_service_has_one_listener_at_a_time,
     a_connection_that_is_over_can_be_replaced_in_place,
