@@ -7,9 +7,9 @@ use cargo_uicom::{KernelConfig, build_kernel};
 use object::{Object, ObjectSegment};
 
 /// How the names of the extension's patches start.
-const HOOKS: &str = "5";
+const HOOKS: [&str; 2] = ["5", "6"];
 /// Those of them that belong to no option.
-const SCHEDULER_HOOKS: [&str; 4] = ["56", "57", "58", "59"];
+const SCHEDULER_HOOKS: [&str; 5] = ["56", "57", "58", "59", "60"];
 
 /// The address and contents of each part of the kernel that is loaded.
 fn segments(config: &KernelConfig) -> Vec<(u64, Vec<u8>)> {
@@ -26,7 +26,7 @@ fn with_the_option_off_the_hooks_change_no_byte() {
     config.uintr = false;
     config.without_patches = SCHEDULER_HOOKS.map(String::from).into();
     let switched_off = segments(&config);
-    config.without_patches.push(HOOKS.into());
+    config.without_patches.extend(HOOKS.map(String::from));
     assert!(!switched_off.is_empty());
     assert!(switched_off == segments(&config), "the kernels differ");
 }
@@ -39,7 +39,8 @@ fn each_hook_is_a_few_lines() {
     let mut total = 0;
     for patch in fs::read_dir(Path::new(env!("CARGO_MANIFEST_DIR")).join("patches")).unwrap() {
         let patch = patch.unwrap();
-        if !patch.file_name().to_str().unwrap().starts_with(HOOKS) {
+        let name = patch.file_name().into_string().unwrap();
+        if !HOOKS.iter().any(|start| name.starts_with(start)) {
             continue;
         }
         let text = fs::read_to_string(patch.path()).unwrap();

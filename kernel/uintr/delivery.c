@@ -8,13 +8,13 @@
  * A sender notifies only if it finds ON clear. So whoever sets ON must see to it that someone will
  * clear it and then read PIR: the next load, the next tick, or an IPI that is on its way.
  *
- * A core whose thread does not use UINTR has UIRR, UINV and the table's MSR all zero. */
+ * A core whose thread does not use UINTR has UIRR, UINV and the table's MSR all zero. The idle thread
+ * sends nothing, so it keeps the last thread's table. */
 
 #include <config.h>
 
 #ifdef CONFIG_UINTR
 
-#include <arch/fastpath/fastpath.h>
 #include <arch/kernel/apic.h>
 #include <arch/machine.h>
 #include <arch/model/smp.h>
@@ -24,6 +24,7 @@
 #include <plat/machine/interrupt.h>
 #include <uintr/hooks.h>
 #include <uintr/objects.h>
+#include <uintr/wake.h>
 
 #define CPUID_FEATURES    7
 #define CPUID_ECX_WAITPKG BIT(5)
@@ -44,9 +45,18 @@
 bool_t uintrPresent;
 uintr_notif_t *uintrNotifOfIRQ[maxIRQ + 1];
 
-/* Whose handler, stack and UPID each core's MSRs still hold. They have no effect while UIRR and
- * UINV are zero, so a core that goes back to the same receiver need not write them again. */
-static uintr_notif_t *uintrLastLoaded[CONFIG_MAX_NUM_NODES];
+/* What a core's MSRs hold, so that a thread that comes back to it need not have them written again. */
+typedef struct uintr_core {
+    /* Whose handler, stack and UPID. They have no effect while UIRR and UINV are zero. */
+    uintr_notif_t *receiver;
+    /* What each load of that receiver writes to its UPID, and to IA32_UINTR_MISC. */
+    word_t control;
+    word_t misc;
+    /* It is only ever compared, so it may have been deleted. */
+    uipi_table_t *table;
+} ALIGN(L1_CACHE_LINE_SIZE) uintr_core_t;
+
+static uintr_core_t uintrCores[CONFIG_MAX_NUM_NODES];
 
 BOOT_CODE void
 uintrInitCPU(void)
@@ -88,15 +98,21 @@ uintrVector(uintr_notif_t *notif)
     return notif->irq + IRQ_INT_OFFSET;
 }
 
+/* The control word of a UPID that notifies this core. */
+static inline word_t
+uintrControl(uintr_notif_t *notif, word_t core)
+{
+    word_t destination = cpuIndexToID(core) << (x86KSuseX2APIC ? 0 : 8);
+
+    return upid_control_new(destination, uintrVector(notif), false, false).words[0];
+}
+
 /* Aims notifications at a core and clears ON, in one store. The locked access to PIR that must
  * follow then sees every sender that found ON set. */
 static inline void
-uintrOpen(uintr_notif_t *notif, word_t core)
+uintrOpen(uintr_notif_t *notif, word_t control)
 {
-    word_t destination = cpuIndexToID(core) << (x86KSuseX2APIC ? 0 : 8);
-    upid_control_t control = upid_control_new(destination, uintrVector(notif), false, false);
-
-    __atomic_store_n(&notif->upid.control, control.words[0], __ATOMIC_RELAXED);
+    __atomic_store_n(&notif->upid.control, control, __ATOMIC_RELAXED);
     notif->throttled = false;
 }
 
@@ -147,33 +163,50 @@ uintrPark(uintr_notif_t *notif, word_t undelivered)
     }
 }
 
+static inline word_t
+uintrMisc(word_t uinv)
+{
+    return uintr_misc_new(uinv, UIPI_TABLE_ENTRIES - 1).words[0];
+}
+
 static inline void
+uintrLoadTable(uipi_table_t *table)
+{
+    uintr_core_t *core = &uintrCores[getCurrentCPUIndex()];
+
+    if (core->table != table) {
+        core->table = table;
+        uintrWriteMSR(IA32_UINTR_TT, table ? (word_t)table->entries | TT_ENABLE : 0);
+    }
+}
+
+static inline void FORCE_INLINE
 uintrLoad(tcb_uintr_t *state)
 {
+    uintr_core_t *core = &uintrCores[getCurrentCPUIndex()];
     uintr_notif_t *notif = state->receiver;
-    word_t uinv = 0;
+    word_t misc = uintrMisc(0);
 
-    if (notif) {
-        word_t core = getCurrentCPUIndex();
+    if (likely(notif != NULL)) {
         word_t requests;
 
-        if (uintrLastLoaded[core] != notif) {
-            uintrLastLoaded[core] = notif;
+        if (unlikely(core->receiver != notif)) {
+            core->receiver = notif;
+            core->control = uintrControl(notif, getCurrentCPUIndex());
+            core->misc = uintrMisc(notif->throughKernel ? 0 : uintrVector(notif));
             uintrWriteMSR(IA32_UINTR_HANDLER, notif->handler);
             uintrWriteMSR(IA32_UINTR_STACKADJUST, notif->stackTop | STACKADJUST_LOAD);
             uintrWriteMSR(IA32_UINTR_PD, (word_t)&notif->upid);
         }
-        uintrOpen(notif, core);
+        misc = core->misc;
+        uintrOpen(notif, core->control);
         requests = uintrTakeRequests(notif);
         if (requests) {
             uintrWriteMSR(IA32_UINTR_RR, requests);
         }
-        uinv = notif->throughKernel ? 0 : uintrVector(notif);
     }
-    uintrWriteMSR(IA32_UINTR_MISC, uintr_misc_new(uinv, UIPI_TABLE_ENTRIES - 1).words[0]);
-    if (state->table) {
-        uintrWriteMSR(IA32_UINTR_TT, (word_t)state->table->entries | TT_ENABLE);
-    }
+    uintrWriteMSR(IA32_UINTR_MISC, misc);
+    uintrLoadTable(state->table);
     if (state->unmasked) {
         asm volatile("stui");
     } else {
@@ -181,15 +214,13 @@ uintrLoad(tcb_uintr_t *state)
     }
 }
 
+/* It leaves the table loaded. */
 static inline void
 uintrUnload(tcb_uintr_t *state)
 {
     uintr_notif_t *notif = state->receiver;
 
     asm volatile("testui; clui" : "=@ccc"(state->unmasked));
-    if (state->table) {
-        uintrWriteMSR(IA32_UINTR_TT, 0);
-    }
     if (notif) {
         word_t undelivered = uintrReadMSR(IA32_UINTR_RR);
 
@@ -204,14 +235,23 @@ uintrUnload(tcb_uintr_t *state)
 void NO_INLINE
 uintrSwitchActive(tcb_t *from, tcb_t *to)
 {
+    tcb_t *idle = NODE_STATE(ksIdleThread);
+
     if (from == to) {
         return;
     }
-    if (from->tcbSwitchWork.uintr) {
+    if (from == idle) {
+        idle->tcbSwitchWork.uintr = false;
+    } else if (from->tcbSwitchWork.uintr) {
         uintrUnload(&from->tcbArch.uintr);
     }
     if (to->tcbSwitchWork.uintr) {
         uintrLoad(&to->tcbArch.uintr);
+    } else if (to == idle) {
+        /* This brings the next switch here, even if it is to a thread that has no table. */
+        idle->tcbSwitchWork.uintr = uintrCores[getCurrentCPUIndex()].table != NULL;
+    } else {
+        uintrLoadTable(NULL);
     }
 }
 
@@ -226,14 +266,15 @@ uintrDetach(tcb_t *tcb)
     }
     state = &tcb->tcbArch.uintr;
     remoteTCBStall(tcb);
-    if (tcb == NODE_STATE(ksCurThread)) {
-        uintrSwitchActive(tcb, NODE_STATE(ksIdleThread));
+    if (tcb == NODE_STATE(ksCurThread) && tcb->tcbSwitchWork.uintr) {
+        uintrUnload(state);
+        uintrLoadTable(NULL);
     }
     if (state->receiver) {
         __atomic_store_n(&state->receiver->upid.control, UPID_SUPPRESSED, __ATOMIC_SEQ_CST);
         for (word_t core = 0; core < CONFIG_MAX_NUM_NODES; core++) {
-            if (uintrLastLoaded[core] == state->receiver) {
-                uintrLastLoaded[core] = NULL;
+            if (uintrCores[core].receiver == state->receiver) {
+                uintrCores[core].receiver = NULL;
             }
         }
     }
@@ -257,9 +298,11 @@ uintrAttach(tcb_t *tcb)
     tcb->tcbSwitchWork.uintr = notif || state->table;
 
     if (tcb == NODE_STATE(ksCurThread)) {
-        uintrSwitchActive(NODE_STATE(ksIdleThread), tcb);
+        if (tcb->tcbSwitchWork.uintr) {
+            uintrLoad(state);
+        }
     } else if (state->receiver) {
-        uintrOpen(notif, tcb->tcbAffinity);
+        uintrOpen(notif, uintrControl(notif, tcb->tcbAffinity));
         uintrPark(notif, uintrTakeRequests(notif));
     }
 }
@@ -288,7 +331,7 @@ uintrCollect(uintr_notif_t *notif)
         uintrClaim(notif);
         notif->throttled = true;
     } else {
-        uintrOpen(notif, getCurrentCPUIndex());
+        uintrOpen(notif, uintrCores[getCurrentCPUIndex()].control);
     }
     uintrWriteMSR(IA32_UINTR_RR, pending | uintrTakeRequests(notif));
 }
@@ -303,40 +346,6 @@ uintrWake(uintr_notif_t *notif)
         sendSignal(NTFN_PTR(cap_notification_cap_get_capNtfnPtr(cap)),
                    cap_notification_cap_get_capNtfnBadge(cap));
     }
-}
-
-/* The usual wake-up: the receiver's core is idle, and it alone waits on its Notification. Does what
- * sendSignal, the scheduler and the rest of the interrupt's path would. Otherwise returns. */
-static inline void
-uintrWakeFastpath(tcb_t *tcb, irq_t irq)
-{
-    cap_t cap = intStateIRQNode[irq].cap;
-    cap_t vspace = TCB_PTR_CTE_PTR(tcb, tcbVTable)->cap;
-    notification_t *ntfn;
-    pde_t asid;
-
-    if (NODE_STATE(ksCurThread) != NODE_STATE(ksIdleThread) || tcb->tcbAffinity != getCurrentCPUIndex() ||
-            (maxDom && tcb->tcbDomain != ksCurDomain) ||
-            !cap_capType_equals(cap, cap_notification_cap) || !isValidVTableRoot_fp(vspace)) {
-        return;
-    }
-    ntfn = NTFN_PTR(cap_notification_cap_get_capNtfnPtr(cap));
-    if (TCB_PTR(notification_ptr_get_ntfnQueue_head(ntfn)) != tcb || tcb->tcbEPNext) {
-        return;
-    }
-    assert(NODE_STATE(ksSchedulerAction) == SchedulerAction_ResumeCurrentThread);
-
-    notification_ptr_set_ntfnQueue_head(ntfn, 0);
-    notification_ptr_set_ntfnQueue_tail(ntfn, 0);
-    notification_ptr_set_state(ntfn, NtfnState_Idle);
-    thread_state_ptr_set_tsType(&tcb->tcbState, ThreadState_Running);
-    setRegister(tcb, badgeRegister, cap_notification_cap_get_capNtfnBadge(cap));
-
-    asid.words[0] = cap_pml4_cap_get_capPML4MappedASID_fp(vspace);
-    switchToThread_fp(tcb, cap_vtable_cap_get_vspace_root_fp(vspace), asid);
-    ackInterrupt(irq);
-    Arch_finaliseInterrupt();
-    restore_user_context();
 }
 
 static inline bool_t
@@ -364,6 +373,35 @@ uintrPost(uintr_notif_t *notif, word_t userVector)
     }
 }
 
+/* The usual wake-up: the receiver's core is idle, and it alone waits on its Notification. This leaves
+ * the kernel, or else returns with nothing changed. The idle thread has no registers worth saving. */
+void
+uintrWakeFastpath(interrupt_t vector)
+{
+    word_t irq = vector - IRQ_INT_OFFSET;
+    uintr_notif_t *notif;
+    cap_t cap;
+
+    /* Without the lock this is only a hint. */
+    if (unlikely(irq > maxIRQ || !__atomic_load_n(&uintrNotifOfIRQ[irq], __ATOMIC_RELAXED))) {
+        return;
+    }
+    NODE_LOCK_IRQ;
+    notif = uintrNotifOfIRQ[irq];
+    cap = intStateIRQNode[irq].cap;
+    if (likely(notif && cap_capType_equals(cap, cap_notification_cap))) {
+        notification_t *ntfn = cap_notification_cap_get_capNtfnPtr_fp(cap);
+        tcb_t *tcb = notification_ptr_get_ntfnQueue_head_fp(ntfn);
+
+        if (likely(tcb && tcb->tcbArch.uintr.receiver == notif && wakeIsSimple(tcb))) {
+            COUNTERS_COND_STATEMENT(countEvents(Event_Entry, 1);)
+            apic_ack_active_interrupt();
+            wakeAndSwitch(ntfn, tcb, cap_notification_cap_get_capNtfnBadge(cap));
+        }
+    }
+    NODE_UNLOCK;
+}
+
 bool_t
 uintrHandleIRQ(irq_t irq)
 {
@@ -375,7 +413,6 @@ uintrHandleIRQ(irq_t irq)
         if (notif->tcb == NODE_STATE(ksCurThread) && uintrIsReceiving(notif)) {
             uintrCollect(notif);
         } else if (uintrIsReceiving(notif) && uintrIsWaiting(notif->tcb)) {
-            uintrWakeFastpath(notif->tcb, irq);
             uintrWake(notif);
         }
         return true;

@@ -10,6 +10,7 @@
 #include <api/failures.h>
 #include <object/structures.h>
 #include <model/statedata.h>
+#include <plat/machine.h>
 
 /* Capability operations, for caps that satisfy isExtCap. */
 cap_t CONST extUpdateCapData(bool_t preserve, word_t data, cap_t cap);
@@ -41,6 +42,8 @@ bool_t CONST uintrCanTakeIRQ(cap_t cap);
 void uintrSwitchActive(tcb_t *from, tcb_t *to);
 void uintrPrepareThreadDelete(tcb_t *tcb);
 
+/* For any interrupt or exception of the idle thread, before the lock is taken. */
+void uintrWakeFastpath(interrupt_t vector);
 /* Returns whether the interrupt was the extension's, and has been dealt with. */
 bool_t uintrHandleIRQ(irq_t irq);
 void uintrTimerTick(void);

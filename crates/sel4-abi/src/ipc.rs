@@ -235,6 +235,15 @@ impl cap::Notification {
         badge_only(number::RECV, self)
     }
 
+    /// Signals `target` and then [waits](Self::wait) on this one, in one system call. A target
+    /// that cannot be signalled is ignored.
+    #[inline(always)]
+    pub fn signal_and_wait(self, target: Self) -> Badge {
+        // SAFETY: the kernel invokes `target` only if it is a Notification, and a receive invokes
+        // nothing.
+        unsafe { syscall::without_message(number::SIGNAL_WAIT, self.bits(), target.bits()).0 }
+    }
+
     /// Takes the badges so far, without waiting.
     #[inline(always)]
     pub fn poll(self) -> Badge {

@@ -26,6 +26,7 @@ pub mod syscall {
         REPLY = -6, SysReply;
         YIELD = -7, SysYield;
         NB_RECV = -8, SysNBRecv;
+        SIGNAL_WAIT = -9, SysSignalWait;
     }
 }
 

@@ -6,6 +6,7 @@
 mod lab;
 mod mailbox;
 pub mod model;
+pub mod signal_wait;
 mod thread;
 pub mod time;
 

@@ -10,7 +10,7 @@ use core::arch::naked_asm;
 
 use base_kernel::{Root, Thread};
 use base_kernel::{init_thread, invoke};
-use kernel_tests::{Inbox, Mailbox, Place, Raw, Recorder, Runner, model, vector};
+use kernel_tests::{Inbox, Mailbox, Place, Raw, Recorder, Runner, model, signal_wait, vector};
 use sel4_abi::Error::{InvalidCapability, RangeError, TruncatedMessage};
 use sel4_abi::numbers::extension::DEBUG_TRIGGER;
 use sel4_abi::numbers::syscall;
@@ -75,6 +75,7 @@ fn tests(root: &mut Root) {
         inbox.expect(1);
         Ok(())
     });
+    signal_wait::tests(&mut runner);
     runner.run("random_invocations_trip_no_assertion", |lab| {
         model::check(lab, 1000, 1000)
     });

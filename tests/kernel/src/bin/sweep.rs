@@ -91,7 +91,7 @@ enum Actor {
 /// Starts the receiver. Gives the actor, and how many steps the effects outlast its action.
 type Transition = fn(Stage<'_>) -> Result<(Actor, u64), Error>;
 
-const TRANSITIONS: [(&str, Transition); 11] = [
+const TRANSITIONS: [(&str, Transition); 12] = [
     ("masked", masked),
     ("in_a_system_call", in_a_system_call),
     ("going_to_sleep", going_to_sleep),
@@ -99,6 +99,7 @@ const TRANSITIONS: [(&str, Transition); 11] = [
     ("preempted", preempted),
     ("calling_on_the_fast_path", calling),
     ("serving_on_the_fast_path", serving),
+    ("in_signal_wait", in_signal_wait),
     ("suspended", suspended),
     ("suspended_asleep", suspended_asleep),
     ("migrating", migrating),
@@ -204,6 +205,20 @@ fn serving(Stage { lab, mailbox, cue }: Stage<'_>) -> Result<(Actor, u64), Error
         }
     })?;
     Ok((Actor::Thread, 20))
+}
+
+/// It hands the core to another receiver, which hands it back.
+fn in_signal_wait(stage: Stage<'_>) -> Result<(Actor, u64), Error> {
+    let [own, other] =
+        [(); 2].map(|()| -> cap::Notification { stage.lab.make(ObjectBlueprint::NOTIFICATION) });
+    let partner = stage.lab.mailbox(HERE, Delivery::Hardware)?;
+    partner.start(move |_| {
+        other.wait();
+        loop {
+            other.signal_and_wait(own);
+        }
+    })?;
+    stage.receiver_does(move |_| _ = own.signal_and_wait(other))
 }
 
 fn suspend_and_resume(mailbox: Mailbox, _: u64) -> sel4_abi::Result<()> {

@@ -5,6 +5,7 @@ use core::sync::atomic::Ordering::Relaxed;
 
 use base_kernel::{at, init_thread};
 use fastrand::Rng;
+use kernel_tests::signal_wait::Pair;
 use kernel_tests::time::{SETTLE, eventually, now, pass};
 use kernel_tests::{Lab, Mailbox, Outcome, Place, Thread, vector};
 use sel4_abi::Error::{DeleteFirst, IllegalOperation, NotEnoughMemory, RangeError};
@@ -210,6 +211,14 @@ pub(crate) fn the_fast_path_gains_no_time(lab: &mut Lab) -> Outcome {
         at(client.tcb).delete()?;
         at(server.tcb).delete()?;
     }
+    Ok(())
+}
+
+pub(crate) fn signal_wait_gains_no_time(lab: &mut Lab) -> Outcome {
+    let threads = [limited(lab, HERE, BUDGET)?, lab.thread(HERE)?];
+    let meter = Meter::start();
+    Pair::start(lab, threads, move |side| meter.work([2_000, 0][side]))?;
+    meter.expect(BUDGET, 65);
     Ok(())
 }
 

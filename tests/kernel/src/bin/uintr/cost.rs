@@ -1,5 +1,6 @@
 //! What the kernel does, by its own counters.
 
+use kernel_tests::signal_wait::Pair;
 use kernel_tests::time::{SETTLE, TICK, eventually, pass};
 use kernel_tests::{Lab, Mailbox, Outcome, Place, Word, uintr, vector};
 use sel4_abi::{ObjectBlueprint, cap, r#yield};
@@ -104,6 +105,33 @@ pub(crate) fn hardware_delivery_enters_no_kernel(lab: &mut Lab) -> Outcome {
 
 pub(crate) fn kernel_delivery_enters_once(lab: &mut Lab) -> Outcome {
     assert_eq!(entries_for_1000(lab, Delivery::Kernel)?, 1_000);
+    Ok(())
+}
+
+pub(crate) fn a_sleeper_keeps_its_table_loaded(lab: &mut Lab) -> Outcome {
+    let mailbox = lab.mailbox(Place::core(1), Delivery::Hardware)?;
+    lab.table()?.install_uitt(mailbox.thread.tcb)?.keep();
+    let sender = lab.sender()?;
+    let target = sender.request(mailbox.start(Mailbox::sleep)?.notif, vector(1))?;
+    let before = EventCounts::read(1)?;
+    for _ in 0..10 {
+        target.send();
+        mailbox.inbox.expect(1 << 1);
+        pass(SETTLE);
+    }
+    let events = EventCounts::read(1)? - before;
+    assert_eq!((events.kernel_entries, events.msr_accesses), (20, 40));
+    Ok(())
+}
+
+pub(crate) fn signal_wait_enters_once_for_each_turn(lab: &mut Lab) -> Outcome {
+    let threads = [lab.thread(Place::core(1))?, lab.thread(Place::core(1))?];
+    let pair = Pair::start(lab, threads, |_| {})?;
+    let before = pair.turns.get();
+    let events = events_on(1, 2 * TICK)?;
+    let turns = pair.turns.get() - before;
+    assert!(turns > 100 && events.kernel_entries <= turns + 1);
+    assert_eq!((events.ipis, events.msr_accesses), (0, 0));
     Ok(())
 }
 

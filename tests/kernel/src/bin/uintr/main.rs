@@ -17,7 +17,7 @@ mod waiting;
 mod wrappers;
 
 use base_kernel::Root;
-use kernel_tests::{MODES, Runner, model, run};
+use kernel_tests::{MODES, Runner, model, run, signal_wait};
 
 base_kernel::root_task!(tests);
 
@@ -81,11 +81,14 @@ fn tests(root: &mut Root) {
         a_long_revocation_finishes_under_a_flood,
         a_thread_that_moves_itself_takes_its_interrupts_along,
     );
+    signal_wait::tests(&mut runner);
     run!(runner, cost:
         other_threads_touch_no_msr,
         system_calls_and_ticks_touch_no_msr,
         hardware_delivery_enters_no_kernel,
         kernel_delivery_enters_once,
+        a_sleeper_keeps_its_table_loaded,
+        signal_wait_enters_once_for_each_turn,
         counters_count,
         a_tick_takes_the_lock_only_while_threads_share_a_priority,
     );
@@ -101,6 +104,7 @@ fn tests(root: &mut Root) {
         a_late_burst_does_not_join_the_next_budget,
         no_timing_of_sleeps_gains_time,
         the_fast_path_gains_no_time,
+        signal_wait_gains_no_time,
         a_tiny_budget_makes_progress_at_its_own_rate,
         a_thread_within_its_budget_is_never_held,
         a_signal_and_a_device_interrupt_wait_for_the_refill,

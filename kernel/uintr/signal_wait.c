@@ -1,0 +1,86 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+
+/* SignalWait signals one Notification and then does a Recv, in one entry. It is to Notifications
+ * what ReplyRecv is to an Endpoint: two threads on a core that take turns switch straight to each
+ * other. Unlike a caller, the waiter can be woken by anyone, such as a timer. */
+
+#include <config.h>
+#include <api/syscall.h>
+#include <arch/kernel/traps.h>
+#include <kernel/thread.h>
+#include <object/notification.h>
+#include <uintr/signal_wait.h>
+#include <uintr/wake.h>
+
+compile_assert(fast_paths_need_no_domain_check, CONFIG_NUM_DOMAINS == 1)
+
+/* Whether the scheduler would choose a thread that has just been woken, which goes before others
+ * of its priority. */
+static inline bool_t
+isHighestPriority(prio_t priority)
+{
+    word_t l1 = NODE_STATE(ksReadyQueuesL1Bitmap[0]);
+    word_t l1index, l2index;
+
+    if (likely(!l1)) {
+        return true;
+    }
+    l1index = wordBits - 1 - clzl(l1);
+    l2index = wordBits - 1 - clzl(NODE_STATE(ksReadyQueuesL2Bitmap[0][l1index]));
+    return priority >= (l1index_to_prio(l1index) | l2index);
+}
+
+/* The Notification on which a Recv by 'thread' would block as the only waiter, or NULL. */
+static inline notification_t *
+idleNotification(cap_t cap, tcb_t *thread)
+{
+    notification_t *ntfn;
+    tcb_t *bound;
+
+    if (unlikely(!cap_capType_equals(cap, cap_notification_cap) ||
+                 !cap_notification_cap_get_capNtfnCanReceive(cap))) {
+        return NULL;
+    }
+    ntfn = cap_notification_cap_get_capNtfnPtr_fp(cap);
+    bound = TCB_PTR(notification_ptr_get_ntfnBoundTCB(ntfn));
+    if (unlikely(notification_ptr_get_state(ntfn) != NtfnState_Idle || (bound && bound != thread))) {
+        return NULL;
+    }
+    return ntfn;
+}
+
+void NORETURN
+handleSignalWait(cptr_t source, cptr_t target)
+{
+    tcb_t *thread = NODE_STATE(ksCurThread);
+    cap_t cspace = TCB_PTR_CTE_PTR(thread, tcbCTable)->cap;
+    cap_t cap = lookup_fp(cspace, target);
+    notification_t *signalled, *awaited;
+    tcb_t *woken;
+    word_t badge;
+
+    /* From here on it is a Recv, so that a thread that is restarted does not signal again. */
+    setRegister(thread, RDX, SysRecv);
+
+    /* As with NBSend, a target that has been revoked is no fault. */
+    if (unlikely(!cap_capType_equals(cap, cap_notification_cap) ||
+                 !cap_notification_cap_get_capNtfnCanSend(cap))) {
+        slowpath(SysRecv);
+    }
+    signalled = cap_notification_cap_get_capNtfnPtr_fp(cap);
+    badge = cap_notification_cap_get_capNtfnBadge(cap);
+    woken = notification_ptr_get_ntfnQueue_head_fp(signalled);
+    awaited = idleNotification(lookup_fp(cspace, source), thread);
+
+    if (unlikely(!awaited || !woken || !wakeIsSimple(woken) || !isHighestPriority(woken->tcbPriority))) {
+        sendSignal(signalled, badge);
+        slowpath(SysRecv);
+    }
+
+    thread_state_ptr_mset_blockingObject_tsType(&thread->tcbState,
+                                                NTFN_REF(awaited) & MASK(NTFN_POINTER_BITS),
+                                                ThreadState_BlockedOnNotification);
+    thread->tcbEPPrev = thread->tcbEPNext = NULL;
+    notification_ptr_mset_queue_state(awaited, thread, NtfnState_Waiting);
+    wakeAndSwitch(signalled, woken, badge);
+}
