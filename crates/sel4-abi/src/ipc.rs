@@ -26,21 +26,25 @@ impl MessageInfo {
     }
 
     /// The description as the kernel takes it.
+    #[inline]
     pub const fn bits(self) -> Word {
         self.0
     }
 
     /// The label.
+    #[inline]
     pub const fn label(self) -> Word {
         self.0 >> 12 & Self::MAX_LABEL
     }
 
     /// How many capabilities came with the message.
+    #[inline]
     pub const fn extra_caps(self) -> usize {
         (self.0 >> 7 & 3) as usize
     }
 
     /// The length in words.
+    #[inline]
     pub fn length(self) -> usize {
         MAX_MESSAGE_WORDS.min((self.0 & 0x7f) as usize)
     }
@@ -53,22 +57,26 @@ pub struct Message(Registers);
 
 impl Message {
     /// The badge of the sender's capability, or the bits of the bound Notification.
+    #[inline]
     pub fn badge(&self) -> Badge {
         self.0.cap_or_badge
     }
 
     /// Whether a sender's message arrived. If not, the bound Notification ended the receive, or a
     /// non-blocking one found nothing; [`badge`](Self::badge) then has the signalled bits.
+    #[inline]
     pub fn is_ipc(&self) -> bool {
         self.0.info != NO_MESSAGE
     }
 
     /// The label and size.
+    #[inline]
     pub fn info(&self) -> MessageInfo {
         MessageInfo(self.0.info)
     }
 
     /// The label.
+    #[inline]
     pub fn label(&self) -> Word {
         self.info().label()
     }
@@ -86,11 +94,13 @@ impl Message {
     }
 
     /// The first word of a kernel object's reply. Some objects report a length of zero with it.
+    #[inline]
     pub fn first_result(&self) -> Word {
         self.0.words[0]
     }
 
     /// Copies as much of the message as fits, and returns the part of `words` that was filled.
+    #[inline]
     pub fn read_into<'a>(&self, words: &'a mut [Word]) -> &'a [Word] {
         let length = self.info().length().min(words.len());
         for (index, word) in words[..length].iter_mut().enumerate() {
