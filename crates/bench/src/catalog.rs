@@ -82,6 +82,11 @@ pub(crate) const GUESTS: &[Guest] = &[
             "size/connection",
         ],
     ),
+    Guest::new(
+        "same-core",
+        Program::System("crates/bench/guest/same-core.system"),
+        &["call/same-core"],
+    ),
     Guest::new("net", NET, &["net/"]),
     Guest {
         stock_kernel: true,

@@ -39,6 +39,8 @@ impl Sink for Answers {
 
 const SPINS: Between = Between::Waits(Wait::Poll);
 const SLEEPS: Between = Between::Waits(Wait::Block);
+/// The only case of `same-core.system`.
+const SAME_CORE: Plan = Plan::Call("same-core", Between::Waits(Wait::Adaptive), Wait::Adaptive);
 
 #[derive(Clone, Copy)]
 enum Plan {
@@ -113,8 +115,13 @@ impl Plan {
 #[uicom_pd::main]
 fn main(pd: Pd) -> Result<(), Error> {
     let options = bench_guest::join(pd);
+    let on_one_core = pd.name().starts_with("same-core");
+    let plans = || {
+        let apart = plans().filter(move |_| !on_one_core);
+        apart.chain(on_one_core.then_some(SAME_CORE))
+    };
     let mut wanted = plans().filter(|plan| options.wants(plan));
-    if pd.name() == "server" {
+    if pd.name().ends_with("server") {
         return wanted.try_for_each(|plan| serve(pd, plan));
     }
     let mut bench = bench_guest::start(pd)?;
