@@ -1,16 +1,28 @@
 //! The stand-in for a protection domain.
 
 use std::ops::Sub;
-use std::sync::atomic::Ordering::{Acquire, Relaxed};
+use std::ptr::NonNull;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
-use std::{fmt, io};
+use std::{fmt, io, panic};
 
-use uicom::platform::Platform;
-use uicom::{Connection, Deadline, Error, Instant, Listener};
+use uicom::platform::{Platform, Role};
+use uicom::{Connection, Deadline, Error, Handler, Instant, Listener, Pool};
+use uicom_plan::boot::Doing;
 
-use crate::end::End;
-use crate::platform::Linux;
-use crate::{Options, System, bell, handler};
+use crate::broker::Broker;
+use crate::client::{Attached, Client};
+use crate::installed::Installed;
+use crate::mailbox::{now, resolve};
+use crate::memory::Scope;
+use crate::options::Options;
+use crate::protocol::Refusal;
+use crate::runtime::Runtime;
+use crate::socket::Socket;
+use crate::sync::{Finally, lock};
+use crate::tap::Tap;
 
 /// What a protection domain is on seL4. Any thread may use it.
 ///
@@ -19,32 +31,45 @@ use crate::{Options, System, bell, handler};
 ///
 /// One `Select` or `Server` can wait only for ends that the same domain holds.
 #[derive(Clone, Copy)]
-pub struct Domain(pub(crate) &'static Linux);
+pub struct Domain(pub(crate) &'static Runtime);
 
 impl Domain {
-    /// A domain in a [`System`] of its own.
+    /// A domain in a [`System`](crate::System) of its own.
     pub fn new(name: &str) -> Self {
-        System::new().domain(name)
+        let mut broker = Broker::new(Scope::Threads);
+        let caller = broker.add_domain(name).expect("no memory for a domain");
+        let runtime = Runtime::start(Client::Local(Arc::new(broker.into()), caller));
+        Self(runtime.expect("the broker knows it"))
+    }
+
+    /// The domain that [`System::spawn_process`](crate::System::spawn_process) made of this
+    /// process. Only the first call finds it.
+    pub fn inherited() -> io::Result<Self> {
+        let none = || io::Error::new(io::ErrorKind::NotFound, "this process was given no domain");
+        Self::over(Socket::inherited().ok_or_else(none)?)
+    }
+
+    pub(crate) fn over(socket: Socket) -> io::Result<Self> {
+        let runtime = Runtime::start(Client::over(socket));
+        runtime
+            .map(Self)
+            .map_err(|cause| io::Error::new(cause.kind(), cause))
     }
 
     /// Its name.
     pub fn name(self) -> &'static str {
-        &self.0.name
+        self.0.name()
     }
 
     /// Connects to a service. It does not wait for the server, which finds whatever was sent
-    /// before it accepts. Until a server in this process listens, the peer has the service's name.
+    /// before it accepts. Until a server listens, the peer has the service's name.
     pub fn connect(self, service: &str) -> io::Result<Connection> {
-        let end = self.0.system.connect(self.0, service);
-        Ok(self
-            .0
-            .open(end.map_err(self.cannot("connect to", service))?))
+        (self.0.connect(service)).map_err(self.cannot("connect to service", service))
     }
 
     /// Listens for a service's clients. A service has one listener at a time.
     pub fn listen(self, service: &str) -> io::Result<Listener> {
-        let listening = self.0.system.listen(self.0, service);
-        Ok((self.0).listen(listening.map_err(self.cannot("listen on", service))?))
+        (self.0.listen(service)).map_err(self.cannot("listen on service", service))
     }
 
     /// Connects with no service between, and gives this domain's end and then `server`'s.
@@ -53,14 +78,85 @@ impl Domain {
     ///
     /// If there is no memory for it.
     pub fn connect_to(self, server: Self, options: impl Into<Options>) -> (Connection, Connection) {
-        let (near, far) = End::pair(
-            &self.0.system,
-            options.into(),
-            self.0.identity(),
-            server.0.identity(),
-        )
-        .expect("no memory for a connection");
-        (self.0.open(near), server.0.open(far))
+        let runtimes = [self.0, server.0];
+        let (broker, callers) = match runtimes.map(|runtime| &*runtime.client) {
+            [Client::Local(broker, near), Client::Local(other, far)]
+                if Arc::ptr_eq(broker, other) =>
+            {
+                (broker.clone(), [*near, *far])
+            }
+            // They share no broker here, so the connection gets one of its own.
+            _ => {
+                let mut broker = Broker::new(Scope::Threads);
+                let add = |runtime: &Runtime| {
+                    let mut identity = runtime.start.identity.clone();
+                    // It has no pools, so no buffer may pass.
+                    identity.member = u32::MAX;
+                    broker.add_record(identity, runtime.mailbox.clone())
+                };
+                let callers = runtimes.map(add);
+                (Arc::new(Mutex::new(broker)), callers)
+            }
+        };
+        let pair = || {
+            let [near, far] = lock(&broker).pair(callers.map(|it| it.pd), options.into())?;
+            let open = |role: Role, (end, memory): (_, Vec<_>)| {
+                let client = Client::Local(broker.clone(), callers[role as usize]).into();
+                let memory = Attached::Mapped(memory.into_iter());
+                runtimes[role as usize].open(&client, role, None, end, memory)
+            };
+            Ok::<_, Refusal>((open(Role::Client, near)?, open(Role::Server, far)?))
+        };
+        pair().expect("no memory for a connection")
+    }
+
+    /// A pool that lists this domain as a member, by name.
+    pub fn pool(self, name: &str) -> io::Result<Pool> {
+        self.0.pool_named(name).map_err(|cause| match cause.kind() {
+            kind @ io::ErrorKind::PermissionDenied => {
+                let text = format!("{:?} is no member of a pool {name:?}", self.name());
+                io::Error::new(kind, text)
+            }
+            _ => self.cannot("use pool", name)(cause),
+        })
+    }
+
+    /// Runs `body`, during which `handler` runs on another thread whenever it has work.
+    ///
+    /// As on seL4, a handler cannot wait, and gets [`Error::WaitInHandler`] if it tries. Unlike
+    /// there, it runs beside `body` rather than in its place. If it panics, the domain
+    /// [crashes](Domain::crash), and this panics once `body` has returned.
+    pub fn with_handler<H: Handler + Send, R>(
+        self,
+        handler: &mut H,
+        body: impl FnOnce(&Installed<H>) -> R,
+    ) -> Result<R, Error> {
+        // SAFETY: the borrow lasts until the handler is stopped below, even if `body` panics. `body`
+        // cannot remove it, since that takes the `Installed` itself.
+        let installed = unsafe { Installed::new(self.0, handler.into()) }?;
+        let mut panic = None;
+        let stop = Finally(|| panic = installed.stop().1);
+        let result = body(&installed);
+        drop(stop);
+        panic.map_or(Ok(result), |panic| panic::resume_unwind(panic))
+    }
+
+    /// Like [`Domain::with_handler`], but runs the handler until it is
+    /// [removed](Installed::remove). Dropping the result leaves it running.
+    pub fn install<H: Handler + Send + 'static>(self, handler: H) -> Result<Installed<H>, Error> {
+        let home = NonNull::from(Box::leak(Box::new(handler)));
+        // SAFETY: it comes from a box, which is freed only if it is removed or is not installed.
+        unsafe { Installed::new(self.0, home).inspect_err(|_| drop(Box::from_raw(home.as_ptr()))) }
+    }
+
+    /// A tap on `connection`, if this domain holds it.
+    pub fn tap(self, connection: &Connection) -> Option<Tap> {
+        self.0.end(connection.link()).map(Tap)
+    }
+
+    /// This domain's ledger in a pool: all that a hostile member could rewrite, but for the data.
+    pub fn tap_pool(self, name: &str) -> Option<&'static [AtomicU64]> {
+        Some(self.0.pool_and_ledger(name).ok()?.1)
     }
 
     /// Ends its connections and frees its buffers as a crash would, and gives up its services for a
@@ -76,7 +172,7 @@ impl Domain {
     pub fn counters(self) -> Counters {
         Counters {
             sent: self.0.sent.load(Relaxed),
-            received: self.0.received.load(Relaxed),
+            received: self.0.mailbox.received.load(Relaxed),
             sleeps: self.0.sleeps.load(Relaxed),
         }
     }
@@ -88,7 +184,7 @@ impl Domain {
 
     /// The time, on a clock that all processes share.
     pub fn now(self) -> Instant {
-        bell::now()
+        now()
     }
 
     /// Sleeps for at least `duration`. It fails only in a handler.
@@ -98,9 +194,10 @@ impl Domain {
 
     /// Like [`Domain::sleep`], until a time.
     pub fn sleep_until(self, end: Instant) -> Result<(), Error> {
-        handler::may_wait()?;
-        std::thread::sleep(end - self.now());
-        Ok(())
+        match self.0.wait(Some(end), Doing::Sleeping, || None::<()>) {
+            Err(Error::TimedOut) => Ok(()),
+            result => result,
+        }
     }
 
     /// Sleeps until one of its handlers has made `condition` true.
@@ -114,30 +211,14 @@ impl Domain {
         mut condition: impl FnMut() -> bool,
         deadline: impl Into<Deadline>,
     ) -> Result<(), Error> {
-        handler::may_wait()?;
-        let deadline = deadline.into();
-        self.0.expiry.check(deadline, self.0)?;
-        let deadline = match deadline {
-            Deadline::Never => None,
-            Deadline::At(end) => Some(end),
-            Deadline::After(duration) => Some(self.now() + duration),
-        };
-        let events = || (self.0.handled.load(Acquire), self.0.belfry.bells.count());
-        loop {
-            let seen = events();
-            if condition() {
-                return Ok(());
-            }
-            if deadline.is_some_and(|end| self.now() >= end) {
-                return Err(Error::TimedOut);
-            }
-            self.0.belfry.sleep_until(deadline, || events() != seen);
-        }
+        (self.0).wait(resolve(deadline.into()), Doing::Any, || {
+            condition().then_some(())
+        })
     }
 
     /// Runs a future to its end, sleeping whenever it waits. It fails only in a handler.
     pub fn block_on<F: IntoFuture>(self, future: F) -> Result<F::Output, Error> {
-        handler::may_wait().map(|()| pollster::block_on(future.into_future()))
+        self.0.block_on(future)
     }
 
     /// Runs `future`, but gives [`Error::TimedOut`] at `deadline`.
@@ -154,10 +235,10 @@ impl Domain {
         let _ = self.timeout(deadline, std::future::pending::<()>()).await;
     }
 
-    fn cannot(self, action: &str, service: &str) -> impl FnOnce(io::Error) -> io::Error {
+    fn cannot(self, action: &str, object: &str) -> impl FnOnce(Refusal) -> io::Error {
         move |cause| {
             let name = self.name();
-            let text = format!("{name:?} cannot {action} service {service:?}: {cause}");
+            let text = format!("{name:?} cannot {action} {object:?}: {cause}");
             io::Error::new(cause.kind(), text)
         }
     }
@@ -175,9 +256,9 @@ impl fmt::Debug for Domain {
 pub struct Counters {
     /// The doorbells that it has rung.
     pub sent: u64,
-    /// The doorbells that have reached it. Between processes they coalesce.
+    /// The doorbells that have reached it.
     pub received: u64,
-    /// How often a channel or a server has put a thread to sleep.
+    /// How often one of its threads has gone to sleep to wait.
     pub sleeps: u64,
 }
 

@@ -23,7 +23,7 @@
 //! | a service and one client | [`serve`] |
 //! | both ends of a connection | [`pair`], [`channel`] |
 //! | named services, several clients, preemptive handlers, crashes | a [`System`] and its [`Domain`]s |
-//! | the same between processes | [`System::in_directory`] |
+//! | the same between processes | [`System::with_processes`] |
 //! | pools of buffers | [`System::add_pool`], [`Domain::pool`] |
 //! | a hostile peer | [`Domain::tap`] |
 //!
@@ -33,32 +33,41 @@
 
 #![warn(missing_debug_implementations, unnameable_types)]
 
-mod bell;
+mod broker;
+mod client;
 mod domain;
-mod door;
 mod end;
-mod handler;
+mod handlers;
+mod installed;
+mod mailbox;
 mod memory;
 mod options;
-mod platform;
-mod pool;
-mod process;
+mod protocol;
+mod runtime;
 mod socket;
-mod spool;
+mod sync;
 mod system;
 mod tap;
+mod wakers;
 
-use std::sync::{LazyLock, Mutex, MutexGuard, PoisonError};
+use std::sync::LazyLock;
 
 use uicom::{Channel, Connection, Deadline, Error, Handler, OwnedMessage, Server, Service};
 
 pub use domain::{Counters, Domain};
-pub use handler::Installed;
-pub use options::Options;
-pub use pool::Member;
+pub use installed::Installed;
+pub use options::{Member, Options};
 pub use system::System;
 pub use tap::Tap;
 pub use uicom::platform::Delivery;
+
+/// For uicom's own crates. Nothing here is stable.
+#[doc(hidden)]
+pub mod internal {
+    pub use crate::handlers::{HandlerId, Handlers, may_wait};
+    pub use crate::protocol::Refusal;
+    pub use crate::runtime::Runtime;
+}
 
 /// Holds the ends that the functions below make, so that one `Select` can wait for any of them.
 static COMMON: LazyLock<Domain> = LazyLock::new(|| Domain::new("host"));
@@ -119,10 +128,4 @@ pub async fn timeout<F: IntoFuture>(
     future: F,
 ) -> Result<F::Output, Error> {
     COMMON.timeout(deadline, future).await
-}
-
-/// A test that panics must not take the others with it, and no lock here guards an invariant that
-/// a panic could break.
-fn lock<T: ?Sized>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

@@ -1,15 +1,16 @@
-//! What a system file would say about a connection.
+//! What a system file would say about a connection, or a member of a pool.
 
 use uicom::platform::Delivery;
 use uicom::{Budget, Geometry};
+use uicom_plan::protocol::Doorbell;
 
 /// The settings of a service's connections. A [`Geometry`] converts to them.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[must_use]
 pub struct Options {
     pub(crate) geometry: Geometry,
-    pub(crate) doorbell: Delivery,
-    pub(crate) reply_doorbell: Delivery,
+    pub(crate) doorbell: Doorbell,
+    pub(crate) reply_doorbell: Doorbell,
     pub(crate) same_core: bool,
     pub(crate) budget: Option<Budget>,
 }
@@ -21,8 +22,8 @@ impl Options {
     pub const fn new() -> Self {
         Self {
             geometry: Geometry::new(64 << 10, 4),
-            doorbell: Delivery::Auto,
-            reply_doorbell: Delivery::Auto,
+            doorbell: Doorbell::Auto,
+            reply_doorbell: Doorbell::Auto,
             same_core: false,
             budget: None,
         }
@@ -35,13 +36,16 @@ impl Options {
 
     /// Sets when the client rings the server.
     pub const fn doorbell(self, doorbell: Delivery) -> Self {
-        Self { doorbell, ..self }
+        Self {
+            doorbell: doorbell_for(doorbell),
+            ..self
+        }
     }
 
     /// Sets when the server rings the client.
     pub const fn reply_doorbell(self, reply_doorbell: Delivery) -> Self {
         Self {
-            reply_doorbell,
+            reply_doorbell: doorbell_for(reply_doorbell),
             ..self
         }
     }
@@ -69,5 +73,39 @@ impl Default for Options {
 impl From<Geometry> for Options {
     fn from(geometry: Geometry) -> Self {
         Self::new().geometry(geometry)
+    }
+}
+
+const fn doorbell_for(delivery: Delivery) -> Doorbell {
+    match delivery {
+        Delivery::Always => Doorbell::Notification,
+        Delivery::Never => Doorbell::Frame,
+        _ => Doorbell::Auto,
+    }
+}
+
+/// A member of a pool, as a `<member>` of a system file.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[must_use]
+pub struct Member<'a> {
+    pub(crate) name: &'a str,
+    pub(crate) credits: u32,
+    pub(crate) max_borrowed: Option<u32>,
+}
+
+impl<'a> Member<'a> {
+    /// The domain of this name, which can have `credits` buffers out at a time.
+    pub fn new(name: &'a str, credits: u32) -> Self {
+        Self {
+            name,
+            credits,
+            max_borrowed: None,
+        }
+    }
+
+    /// It is refused other members' buffers while it has this many.
+    pub fn max_borrowed(mut self, buffers: u32) -> Self {
+        self.max_borrowed = Some(buffers);
+        self
     }
 }

@@ -1,87 +1,115 @@
-//! An open connection between processes.
-//!
-//! A byte on its socket is a doorbell, and the end of the stream is the end of the peer.
+//! The socket between a process and its broker. One packet is one request or one reply.
 
-use std::io::{self, ErrorKind, Read};
-use std::net::Shutdown;
-use std::os::unix::net::UnixStream;
-use std::sync::Arc;
+use std::io::{self, IoSlice, IoSliceMut};
+use std::mem::MaybeUninit;
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd, FromRawFd, OwnedFd};
+use std::os::unix::process::{CommandExt, parent_id};
+use std::process::{Child, Command};
 use std::sync::atomic::AtomicBool;
-use std::sync::atomic::Ordering::{AcqRel, Acquire, Release};
-use std::thread;
+use std::sync::atomic::Ordering::Relaxed;
 
-use rustix::net::{self, SendFlags};
-use uicom::platform::{Role, Status};
+use rustix::io::{FdFlags, fcntl_setfd, retry_on_intr};
+use rustix::net::{
+    self, AddressFamily, RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, ReturnFlags,
+    SendAncillaryBuffer, SendAncillaryMessage, SendFlags, SocketFlags, SocketType,
+};
+use rustix::process::{Signal, set_parent_process_death_signal};
+use uicom::platform::PoolParts;
 
-use crate::end::{End, Inbox, Route};
-use crate::memory::Shared;
-use crate::{Options, spool};
+use crate::memory::Segment;
 
-/// One end's socket.
-pub(crate) struct Socket {
-    stream: UnixStream,
-    role: Role,
-    shared: Arc<Shared>,
-    hung_up: AtomicBool,
+/// Tells a child which descriptor is its socket, and that socket's inode.
+const VARIABLE: &str = "UICOM_BROKER";
+/// The longest packet, in bytes.
+pub(crate) const MAX_PACKET: usize = 16 << 10;
+/// A pool's data and ledgers.
+const MAX_FILES: usize = 1 + PoolParts::MAX_MEMBERS;
+
+pub(crate) struct Socket(OwnedFd);
+
+impl AsFd for Socket {
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        self.0.as_fd()
+    }
 }
 
 impl Socket {
-    pub(crate) fn ring(&self) {
-        // A full socket holds doorbells enough, and the reader reports a peer that is gone.
-        let _ = net::send(
-            &self.stream,
-            &[0],
-            SendFlags::DONTWAIT | SendFlags::NOSIGNAL,
-        );
+    pub(crate) fn pair() -> io::Result<(Self, Self)> {
+        let (family, flags) = (AddressFamily::UNIX, SocketFlags::CLOEXEC);
+        let (near, far) = net::socketpair(family, SocketType::SEQPACKET, flags, None)?;
+        Ok((Self(near), Self(far)))
     }
 
-    pub(crate) fn hang_up(&self, status: Status) {
-        if !self.hung_up.swap(true, AcqRel) {
-            let last_word = self.shared.last_word(self.role);
-            last_word.store(status as u64, Release);
-            spool::save(&self.shared);
-            let _ = self.stream.shutdown(Shutdown::Both);
+    /// Starts a process that inherits the other end of the socket that this gives.
+    ///
+    /// The kernel kills it when the calling thread ends, however that comes about.
+    pub(crate) fn spawn(mut command: Command) -> io::Result<(Self, Child)> {
+        let (near, Self(far)) = Self::pair()?;
+        let (parent, inode) = (std::process::id(), rustix::fs::fstat(&far)?.st_ino);
+        command.env(VARIABLE, format!("{}:{inode}", far.as_raw_fd()));
+        let prepare = move || {
+            set_parent_process_death_signal(Some(Signal::KILL))?;
+            match parent_id() == parent {
+                true => Ok(fcntl_setfd(&far, FdFlags::empty())?),
+                false => Err(io::ErrorKind::Interrupted.into()),
+            }
+        };
+        // SAFETY: the closure makes three system calls and does not allocate, so it is safe after
+        // a fork.
+        unsafe { command.pre_exec(prepare) };
+        Ok((near, command.spawn()?))
+    }
+
+    /// What [`Socket::spawn`] gave this process. Only the first call finds it.
+    pub(crate) fn inherited() -> Option<Self> {
+        static TAKEN: AtomicBool = AtomicBool::new(false);
+
+        let variable = std::env::var(VARIABLE).ok()?;
+        let (number, inode) = variable.split_once(':')?;
+        let (number, inode): (i32, u64) = (number.parse().ok()?, inode.parse().ok()?);
+        // A child of a domain has the variable too, but some other file under that number.
+        let file = std::fs::read_link(format!("/proc/self/fd/{number}")).ok()?;
+        if file.as_os_str() != format!("socket:[{inode}]").as_str() || TAKEN.swap(true, Relaxed) {
+            return None;
         }
+        // SAFETY: it is open, the parent passed it for this purpose alone, and it is taken once.
+        let socket = unsafe { OwnedFd::from_raw_fd(number) };
+        fcntl_setfd(&socket, FdFlags::CLOEXEC).ok()?;
+        Some(Self(socket))
     }
 
-    fn relay(&self, inbox: &Inbox) {
-        let mut doorbells = [0; 4096];
-        loop {
-            match (&self.stream).read(&mut doorbells) {
-                Ok(1..) => inbox.ring(),
-                Err(error) if error.kind() == ErrorKind::Interrupted => {}
-                _ => break,
+    /// Never waits: each side sends one packet and then reads, so there is room unless the other
+    /// has broken that rule. Without `memory` it allocates nothing.
+    pub(crate) fn send(&self, bytes: &[u8], memory: &[Segment]) -> io::Result<()> {
+        let files = Vec::from_iter(memory.iter().filter_map(Segment::file));
+        let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(MAX_FILES))];
+        let mut control = SendAncillaryBuffer::new(&mut space);
+        if !files.is_empty() {
+            control.push(SendAncillaryMessage::ScmRights(&files));
+        }
+        let flags = SendFlags::DONTWAIT | SendFlags::NOSIGNAL;
+        retry_on_intr(|| net::sendmsg(self, &[IoSlice::new(bytes)], &mut control, flags))?;
+        Ok(())
+    }
+
+    /// Waits for a packet. An empty one means that the other side has gone.
+    pub(crate) fn receive<'a>(&self, buffer: &'a mut [u8]) -> io::Result<(&'a [u8], Vec<OwnedFd>)> {
+        let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(MAX_FILES))];
+        let mut control = RecvAncillaryBuffer::new(&mut space);
+        let received = retry_on_intr(|| {
+            let data = &mut [IoSliceMut::new(buffer)];
+            net::recvmsg(self, data, &mut control, RecvFlags::CMSG_CLOEXEC)
+        })?;
+        let mut files = Vec::new();
+        for message in control.drain() {
+            if let RecvAncillaryMessage::ScmRights(attached) = message {
+                files.extend(attached);
             }
         }
-        if self.hung_up.load(Acquire) {
-            return;
+        // The process has run out of descriptors. Whoever needs one of these finds it missing.
+        if received.flags.contains(ReturnFlags::CTRUNC) {
+            files.clear();
         }
-        let peer = match self.role {
-            Role::Client => Role::Server,
-            Role::Server => Role::Client,
-        };
-        inbox.end(self.shared.ending(peer));
+        Ok((&buffer[..received.bytes], files))
     }
-}
-
-/// An end whose peer holds the other side of `stream`.
-pub(crate) fn end_over(
-    stream: UnixStream,
-    role: Role,
-    options: Options,
-    peer: (u32, String),
-    shared: Arc<Shared>,
-) -> io::Result<End> {
-    let inbox = Arc::<Inbox>::default();
-    let socket = Arc::new(Socket {
-        stream,
-        role,
-        shared: shared.clone(),
-        hung_up: false.into(),
-    });
-    let route = Route::Process(socket.clone());
-    let end = End::new(role, options, peer, shared, inbox.clone(), route)?;
-    let thread = thread::Builder::new().name("uicom doorbells".into());
-    thread.spawn(move || socket.relay(&inbox))?;
-    Ok(end)
 }

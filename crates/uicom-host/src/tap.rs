@@ -4,26 +4,16 @@ use std::fmt;
 use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 
-use uicom::Connection;
-
-use crate::Domain;
 use crate::end::End;
 
 /// All that the holder of an end could do to its peer if it kept to no rules.
 #[derive(Clone)]
-pub struct Tap(Arc<End>);
-
-impl Domain {
-    /// A tap on `connection`, if this domain holds it.
-    pub fn tap(self, connection: &Connection) -> Option<Tap> {
-        self.0.end(connection.link()).map(Tap)
-    }
-}
+pub struct Tap(pub(crate) Arc<End>);
 
 impl Tap {
     /// The memory that both ends share, to be rewritten at any time. Its layout is not API.
     pub fn words(&self) -> &[AtomicU64] {
-        self.0.shared.words()
+        self.0.rings.words()
     }
 
     /// Rings the peer's doorbell, wanted or not.

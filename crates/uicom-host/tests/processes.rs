@@ -1,51 +1,37 @@
 //! Connections between processes. Each test runs again in a child, to play the other part.
 
-use std::fs::File;
-use std::io::{ErrorKind, IoSlice, Read};
-use std::mem::MaybeUninit;
-use std::os::fd::{AsFd, BorrowedFd};
-use std::os::unix::net::{UnixDatagram, UnixStream};
-use std::path::{Path, PathBuf};
+use std::io::ErrorKind;
 use std::process::{Child, Command, Stdio};
 use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::SeqCst;
 use std::time::Duration;
 use std::{env, fs, thread};
 
-use rustix::fs::{MemfdFlags, SealFlags, fcntl_add_seals, memfd_create};
-use rustix::net::{SendAncillaryBuffer, SendAncillaryMessage, SendFlags, sendmsg};
-use tempfile::TempDir;
-use uicom::{Channel, Error, Geometry, Wait};
-use uicom_host::{Domain, System};
+use uicom::{Buffer, Channel, Error, Wait};
+use uicom_host::{Domain, Member, System};
 
-const DIRECTORY: &str = "UICOM_TEST_DIRECTORY";
 const PATIENCE: Duration = Duration::from_secs(60);
 
 /// The other process of a test.
 struct Fork {
     child: Child,
     system: System,
-    directory: TempDir,
 }
 
-/// Starts a process that runs `child` in the same system, and then exits.
-fn fork(child: impl FnOnce(System)) -> Fork {
-    if let Some(directory) = env::var_os(DIRECTORY) {
-        child(System::in_directory(directory));
+/// Starts a process that runs `child` as the domain "child" of a new system, and then exits.
+fn fork(child: impl FnOnce(Domain)) -> Fork {
+    if let Ok(domain) = Domain::inherited() {
+        child(domain);
         std::process::exit(0);
     }
-    let directory = TempDir::new().unwrap();
-    let child = Command::new(env::current_exe().unwrap())
-        .args(["--exact", thread::current().name().unwrap(), "--nocapture"])
-        .env(DIRECTORY, directory.path())
-        .stdout(Stdio::null())
-        .spawn()
-        .unwrap();
-    Fork {
-        child,
-        system: System::in_directory(directory.path()),
-        directory,
-    }
+    let mut command = Command::new(env::current_exe().unwrap());
+    command.args(["--exact", thread::current().name().unwrap(), "--nocapture"]);
+    command.stdout(Stdio::null());
+    let system = System::with_processes();
+    let members = [Member::new("child", 0), Member::new("parent", 2)];
+    system.add_pool("pages", 64, &members).unwrap();
+    let child = system.spawn_process("child", command).unwrap();
+    Fork { child, system }
 }
 
 impl Fork {
@@ -77,8 +63,8 @@ fn connect(domain: Domain) -> Channel<u32> {
 
 #[test]
 fn calls_cross_to_a_server_that_starts_later_and_closes() {
-    let mut other = fork(|system| {
-        let mut server = accept(system.domain("server"));
+    let mut other = fork(|domain| {
+        let mut server = accept(domain);
         (0..100).for_each(|_| server.await_call(|number| number + 1).unwrap());
     });
     let mut client = connect(other.system.domain("client"));
@@ -90,17 +76,14 @@ fn calls_cross_to_a_server_that_starts_later_and_closes() {
 
 #[test]
 fn a_killed_client_has_crashed_and_its_last_message_arrives() {
-    let mut other = fork(|system| {
-        let mut client = connect(system.domain("client"));
+    let mut other = fork(|domain| {
+        let mut client = connect(domain);
         client.post(1).unwrap();
         client.signal().unwrap();
         client.recv().unwrap();
     });
     let mut server = accept(other.system.domain("server"));
-    assert_eq!(
-        (server.peer().name(), server.peer().id()),
-        ("client", other.child.id())
-    );
+    assert_eq!((server.peer().name(), server.peer().id()), ("child", 0));
     server.wait().unwrap();
     other.child.kill().unwrap();
     assert_eq!(server.wait_until(PATIENCE), Err(Error::PeerCrashed));
@@ -110,110 +93,28 @@ fn a_killed_client_has_crashed_and_its_last_message_arrives() {
     );
 }
 
-/// The names in a test's directory, but for sockets.
-fn files(other: &Fork) -> Vec<PathBuf> {
-    let paths = fs::read_dir(&other.directory)
-        .unwrap()
-        .map(|entry| entry.unwrap().path());
-    Vec::from_iter(paths.filter(|path| path.extension().unwrap() != "socket"))
-}
-
 #[test]
-fn what_a_client_sent_arrives_though_it_exits_before_the_server_listens() {
-    let mut other = fork(|system| {
-        let mut clients = ["closes", "exits"].map(|name| connect(system.domain(name)));
-        for (client, first) in clients.iter_mut().zip([10, 20]) {
-            (first..first + 3).for_each(|number| client.post(number).unwrap());
-        }
-        let [closes, _exits] = clients;
-        drop(closes);
-        std::process::exit(0);
-    });
-    other.assert_succeeds();
-    let server = other.system.domain("server");
-    // This is another service, although its files' names start alike.
-    let mut unrelated = server.listen("number").unwrap();
-    let mut listener = server.listen("numbers").unwrap();
-    for (name, first, ending) in [
-        ("closes", 10, Error::Closed),
-        ("exits", 20, Error::PeerCrashed),
-    ] {
-        let mut channel = Channel::<u32>::new(listener.accept_until(PATIENCE).unwrap());
-        assert_eq!(channel.peer().name(), name);
-        (first..first + 3).for_each(|number| assert_eq!(channel.recv(), Ok(number)));
-        assert_eq!(channel.recv(), Err(ending));
-    }
-    assert_eq!(unrelated.try_accept().unwrap_err(), Error::Empty);
-    assert_eq!(files(&other), Vec::<PathBuf>::new());
-}
-
-#[test]
-fn a_client_that_is_killed_before_the_server_listens_is_reported() {
-    let mut other = fork(|system| {
-        connect(system.domain("closed")).post(1).unwrap();
-        let mut open = connect(system.domain("open"));
+fn what_a_client_sent_arrives_though_it_is_killed_before_the_server_listens() {
+    let mut other = fork(|domain| {
+        connect(domain).post(1).unwrap();
+        let mut open = connect(domain);
         open.post(2).unwrap();
         // SAFETY: it ends this process, and has no other effect.
         unsafe { libc::raise(libc::SIGKILL) };
     });
     assert!(!other.child.wait().unwrap().success());
     let mut listener = other.system.domain("server").listen("numbers").unwrap();
-    for (name, found) in [("closed", Ok(1)), ("open", Err(Error::PeerCrashed))] {
+    for (number, ending) in [(1, Error::Closed), (2, Error::PeerCrashed)] {
         let mut channel = Channel::<u32>::new(listener.accept_until(PATIENCE).unwrap());
-        assert_eq!((channel.recv(), channel.peer().name()), (found, name));
+        assert_eq!(channel.recv(), Ok(number));
+        assert_eq!(channel.recv_until(PATIENCE), Err(ending));
     }
 }
 
-/// Some reach the server's socket, and others are left in files.
 #[test]
-fn each_connection_arrives_once_when_its_client_exits_as_the_server_starts() {
-    const CONNECTIONS: u32 = 100;
-    let mut other = fork(|system| {
-        let domain = system.domain("client");
-        (0..CONNECTIONS).for_each(|number| connect(domain).post(number).unwrap());
-    });
-    while files(&other).len() < CONNECTIONS as usize / 2
-        && other.child.try_wait().unwrap().is_none()
-    {
-        thread::yield_now();
-    }
-    let mut listener = other.system.domain("server").listen("numbers").unwrap();
-    let mut receive = || Channel::<u32>::new(listener.accept_until(PATIENCE).unwrap()).recv();
-    let mut numbers = Vec::from_iter((0..CONNECTIONS).map(|_| receive().unwrap()));
-    numbers.sort();
-    assert_eq!(numbers, Vec::from_iter(0..CONNECTIONS));
-    other.assert_succeeds();
-    let again = listener.accept_until(Duration::from_millis(50));
-    assert_eq!(again.unwrap_err(), Error::TimedOut);
-}
-
-#[test]
-fn a_file_that_holds_no_connection_harms_no_other() {
-    let mut other = fork(|system| connect(system.domain("honest")).post(7).unwrap());
-    other.assert_succeeds();
-    let path = |name| {
-        other
-            .directory
-            .path()
-            .join(format!("numbers.0-{name}.waiting"))
-    };
-    fs::write(path("empty"), []).unwrap();
-    fs::create_dir(path("directory")).unwrap();
-    std::os::unix::fs::symlink(path("empty"), path("link")).unwrap();
-    let mut noise = vec![0xff; 1 << 20];
-    noise[0] = 0;
-    fs::write(path("noise"), noise).unwrap();
-
-    let mut listener = other.system.domain("server").listen("numbers").unwrap();
-    let mut receive = || Channel::<u32>::new(listener.accept_until(PATIENCE).unwrap()).recv();
-    assert!(receive().unwrap_err().is_disconnected());
-    assert_eq!(receive(), Ok(7));
-}
-
-#[test]
-fn a_new_server_takes_over_from_a_killed_one() {
-    let mut other = fork(|system| {
-        let mut listener = system.domain("first").listen("numbers").unwrap();
+fn a_new_server_takes_over_what_a_killed_one_had_not_accepted() {
+    let mut other = fork(|domain| {
+        let mut listener = domain.listen("numbers").unwrap();
         let mut server = Channel::<u32>::new(listener.accept().unwrap());
         server.signal().unwrap();
         server.wait().unwrap();
@@ -225,111 +126,53 @@ fn a_new_server_takes_over_from_a_killed_one() {
         second.listen("numbers").unwrap_err().kind(),
         ErrorKind::AddrInUse
     );
+    connect(client).post(2).unwrap();
 
-    other
-        .child
-        .kill()
-        .and_then(|()| other.child.wait())
-        .unwrap();
+    other.child.kill().unwrap();
     let failed = old.send_until(1, PATIENCE).unwrap_err();
     assert_eq!(
         (failed.error(), failed.into_message()),
         (Error::PeerCrashed, Some(1))
     );
-    connect(client).post(2).unwrap();
     assert_eq!(accept(second).recv(), Ok(2));
 }
 
 #[test]
-fn processes_with_different_geometries_refuse_each_other() {
-    let directory = TempDir::new().unwrap();
-    let domain = |geometry: Geometry| {
-        (System::in_directory(directory.path()).set_options("numbers", geometry)).domain("any")
-    };
-    let (small, large) = (Geometry::new(8, 1), Geometry::new(1 << 16, 8));
-    for (of_client, of_server) in [(small, large), (large, small)] {
-        let mut client = connect(domain(of_client));
-        assert_eq!(accept(domain(of_server)).recv(), Err(Error::LayoutMismatch));
-        assert_eq!(client.recv_until(PATIENCE), Err(Error::LayoutMismatch));
+fn a_buffer_crosses_to_a_process_and_comes_back_when_that_is_killed() {
+    let mut other = fork(|domain| {
+        let mut channel = Channel::<Buffer>::new(domain.connect("pages").unwrap());
+        let (first, _kept) = (channel.recv().unwrap(), channel.recv().unwrap());
+        channel.post(first).unwrap();
+        channel.wait().unwrap();
+    });
+    let parent = other.system.domain("parent");
+    let pool = parent.pool("pages").unwrap();
+    let connection = parent.listen("pages").unwrap().accept_until(PATIENCE);
+    let mut channel = Channel::<Buffer>::new(connection.unwrap());
+    for text in [b"first", b"other"] {
+        let mut buffer = pool.try_alloc().unwrap();
+        buffer.fill(text).unwrap();
+        channel.post(buffer).unwrap();
     }
+    let (back, mut text) = (channel.recv_until(PATIENCE).unwrap(), [0; 5]);
+    back.read_bytes(0, &mut text).unwrap();
+    assert_eq!((&text, pool.available()), (b"first", 0));
+
+    other.child.kill().unwrap();
+    assert_eq!(channel.wait_until(PATIENCE), Err(Error::PeerCrashed));
+    assert_eq!(pool.available(), 1);
 }
 
 #[test]
-fn a_bad_directory_or_name_is_named() {
-    let directory = TempDir::new().unwrap();
-    let lost = System::in_directory(directory.path().join("missing")).domain("lost");
-    assert_eq!(
-        lost.connect("numbers").unwrap_err().kind(),
-        ErrorKind::NotFound
-    );
-    assert_eq!(
-        lost.listen("numbers").unwrap_err().kind(),
-        ErrorKind::NotFound
-    );
-    let text = r#""lost" cannot listen on service "../up": a name cannot hold a slash"#;
-    assert_eq!(lost.listen("../up").unwrap_err().to_string(), text);
-
-    let precious = directory.path().join("numbers.socket");
-    fs::write(&precious, "mine").unwrap();
-    let domain = System::in_directory(directory.path()).domain("server");
-    assert_eq!(
-        domain.listen("numbers").unwrap_err().kind(),
-        ErrorKind::AddrInUse
-    );
-    assert_eq!(fs::read_to_string(precious).unwrap(), "mine");
-}
-
-fn introduce(directory: &Path, attached: &[BorrowedFd<'_>]) {
-    let socket = UnixDatagram::unbound().unwrap();
-    socket.connect(directory.join("numbers.socket")).unwrap();
-    let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(3))];
-    let mut control = SendAncillaryBuffer::new(&mut space);
-    control.push(SendAncillaryMessage::ScmRights(attached));
-    let name = [IoSlice::new(&[0xff; 500])];
-    sendmsg(socket, &name, &mut control, SendFlags::empty()).unwrap();
-}
-
-#[test]
-fn a_client_cannot_bring_memory_that_it_could_take_away() {
-    let directory = TempDir::new().unwrap();
-    let domain = System::in_directory(directory.path()).domain("honest");
-    let mut listener = domain.listen("numbers").unwrap();
-    let memory = |seals| {
-        let file =
-            memfd_create("hostile", MemfdFlags::ALLOW_SEALING | MemfdFlags::CLOEXEC).unwrap();
-        fcntl_add_seals(&file, seals).unwrap();
-        file
-    };
-    for memory in [
-        memory(SealFlags::empty()),
-        memory(SealFlags::SHRINK | SealFlags::GROW),
-        memory(SealFlags::SHRINK | SealFlags::WRITE),
-        tempfile::tempfile().unwrap().into(),
-    ] {
-        let (mut near, far) = UnixStream::pair().unwrap();
-        introduce(directory.path(), &[memory.as_fd(), far.as_fd()]);
-        drop(far);
-        near.set_read_timeout(Some(PATIENCE)).unwrap();
-        assert_eq!(near.read(&mut [0]).unwrap(), 0);
-    }
-    let (sound, no_socket) = (
-        memory(SealFlags::SHRINK),
-        File::open(directory.path()).unwrap(),
-    );
-    introduce(directory.path(), &[]);
-    introduce(directory.path(), &[sound.as_fd()]);
-    introduce(directory.path(), &[sound.as_fd(), no_socket.as_fd()]);
-    let _honest = connect(domain);
-    assert_eq!(
-        listener.accept_until(PATIENCE).unwrap().peer().name(),
-        "honest"
-    );
+fn a_system_of_threads_refuses_a_process() {
+    let refusal = System::new().spawn_process("child", Command::new("true"));
+    assert!(refusal.unwrap_err().to_string().contains("with_processes"));
 }
 
 /// In a child, since other tests would change the counts.
 #[test]
 fn an_abandoned_set_up_returns_every_file_mapping_and_thread() {
-    let mut other = fork(|system| {
+    let mut other = fork(|_| {
         let count = |path| fs::read_dir(path).unwrap().count();
         let mappings = || {
             fs::read_to_string("/proc/self/maps")
@@ -338,7 +181,8 @@ fn an_abandoned_set_up_returns_every_file_mapping_and_thread() {
                 .count()
         };
         let held = || (count("/proc/self/fd"), count("/proc/self/task"), mappings());
-        let (before, domain) = (held(), system.domain("both"));
+        let domain = System::with_processes().domain_over_socket("both").unwrap();
+        let before = held();
         for round in 0..200 {
             let early = (round % 2 == 0).then(|| domain.listen("numbers").unwrap());
             let mut client = Some(connect(domain));
@@ -352,15 +196,7 @@ fn an_abandoned_set_up_returns_every_file_mapping_and_thread() {
                 _ => {}
             }
         }
-        let start = domain.now();
-        while held() != before {
-            assert!(
-                domain.now() - start < PATIENCE,
-                "{:?} from {before:?}",
-                held()
-            );
-            thread::sleep(Duration::from_millis(5));
-        }
+        assert_eq!(held(), before);
     });
     other.assert_succeeds();
 }
@@ -394,8 +230,7 @@ fn forbid_system_calls() {
 #[test]
 fn ends_that_spin_make_no_system_call() {
     static DONE: AtomicU32 = AtomicU32::new(0);
-    let mut other = fork(|system| {
-        let domain = system.domain("both");
+    let mut other = fork(|domain| {
         let (client, server) = (connect(domain), accept(domain));
         for (mut end, calls) in [(client, true), (server, false)] {
             end.set_wait(Wait::Poll).unwrap();

@@ -23,7 +23,7 @@ const SERVICE: &str = "subject";
 enum Placement {
     AcrossCores,
     SameCore,
-    /// Two systems that share only a directory, as two processes would.
+    /// Each reaches the broker through a socket and maps its own memory, as a process would.
     OverSockets,
 }
 
@@ -71,19 +71,23 @@ fn run(
     options: Options,
     long: bool,
 ) -> Result<(), Failed> {
-    let directory = tempfile::tempdir()?;
-    let (common, meeting) = (System::new(), Arc::new(Barrier::new(2)));
+    let system = match placement {
+        Placement::OverSockets => System::with_processes(),
+        _ => System::new(),
+    };
+    system.set_options(SERVICE, options);
+    let meeting = Arc::new(Barrier::new(2));
     let progressed = Arc::new(AtomicBool::new(false));
     let (finished, results) = mpsc::channel();
     let mut core = CpuSet::new();
     core.set(sched_getcpu());
     for (role, name) in [(Role::Client, "client"), (Role::Server, "server")] {
-        let system = match placement {
-            Placement::OverSockets => System::in_directory(directory.path()),
-            _ => common.clone(),
+        let domain = match placement {
+            Placement::OverSockets => system.domain_over_socket(name)?,
+            _ => system.domain(name),
         };
         let party = Party {
-            domain: system.set_options(SERVICE, options).domain(name),
+            domain,
             role,
             setting,
             long,

@@ -39,9 +39,9 @@ fn main() -> Result<()> {
     let arguments: Vec<_> = env::args().skip(1).collect();
     match &arguments[..] {
         [options] => measure(Options::parse(options).context("the options are not valid")?),
-        [service, directory, core] => {
+        [service, core] => {
             round::pin(core.parse()?)?;
-            ours::serve(service, directory.as_ref())
+            ours::serve(service)
         }
         _ => bail!("run this with `cargo xtask bench --machine host`"),
     }

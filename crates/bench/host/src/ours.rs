@@ -1,11 +1,9 @@
 //! uicom through its public API, with the server in a process of its own.
 
 use std::env;
-use std::io::{BufRead, BufReader};
-use std::path::Path;
-use std::process::{Command, Stdio};
+use std::process::Command;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 use uicom::{Channel, Connection, Geometry, Handler, Server, Wait};
 use uicom_host::{Domain, System};
 
@@ -53,9 +51,8 @@ pub(crate) fn stream(service: &str, round: &mut Round) -> Result<()> {
 }
 
 /// The server's process, which ends when its client has gone.
-pub(crate) fn serve(service: &str, directory: &Path) -> Result<()> {
-    let mut listener = domain(directory).listen(service)?;
-    println!("listening");
+pub(crate) fn serve(service: &str) -> Result<()> {
+    let mut listener = Domain::inherited()?.listen(service)?;
     let connection = listener.accept()?;
     connection.set_wait(Wait::Poll)?;
     match service {
@@ -77,13 +74,13 @@ pub(crate) fn serve(service: &str, directory: &Path) -> Result<()> {
     Ok(())
 }
 
-fn domain(directory: &Path) -> Domain {
-    let system = System::in_directory(directory);
+fn system() -> System {
+    let system = System::with_processes();
     system.set_options("call", Geometry::DEFAULT);
     system.set_options("channel", Geometry::DEFAULT);
     system.set_options("stream", STREAM);
     system.set_options("unpacked", UNPACKED);
-    system.domain("bench")
+    system
 }
 
 fn with_server(
@@ -91,16 +88,10 @@ fn with_server(
     round: &mut Round,
     client: impl FnOnce(&mut Round, Connection),
 ) -> Result<()> {
-    let directory = tempfile::tempdir()?;
-    let mut command = Command::new(env::current_exe()?);
-    command.arg(service).arg(directory.path());
-    command.arg(round.peer_core.to_string());
-    let mut server = command.stdout(Stdio::piped()).spawn()?;
-    let output = server.stdout.take().context("it is piped")?;
-    BufReader::new(output).read_line(&mut String::new())?;
-
-    let connected = domain(directory.path()).connect(service);
-    let connection = connected.inspect_err(|_| _ = server.kill())?;
+    let (system, mut command) = (system(), Command::new(env::current_exe()?));
+    command.arg(service).arg(round.peer_core.to_string());
+    let mut server = system.spawn_process(service, command)?;
+    let connection = system.domain("client").connect(service)?;
     connection.set_wait(Wait::Poll)?;
     client(round, connection);
     ensure!(server.wait()?.success(), "the server failed");

@@ -1,0 +1,164 @@
+//! What a domain can ask of its broker.
+//!
+//! A reply holds a `Result<T, Refusal>`, where `T` is what the request's documentation names, or
+//! else `()`, and the memory that it names. The broker never waits, so each comes at once.
+
+use std::io;
+
+use serde::{Deserialize, Serialize};
+use uicom_plan::protocol::{Budget, Doorbell};
+
+use crate::memory::Segment;
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) enum Request<'a> {
+    /// Gives a [`Start`] and the domain's mailbox.
+    Start,
+    /// Ends the domain as a crash would, though its threads run on.
+    Crash,
+
+    /// Claims a service. Gives a [`Listener`].
+    Listen(&'a str),
+    /// Gives up the listener with this number.
+    Unlisten(u32),
+    /// Takes the oldest connection that waits on a listener. Gives an `Option<End>` and its rings.
+    Accept(u32),
+    /// Gives an [`End`] and its rings, whether or not the server listens yet.
+    Connect(&'a str),
+    /// Gives the line on which to ring the peer of an end, a `u8`, and the peer's mailbox.
+    Doorbell(u32),
+    Close(u32),
+    /// Marks both ends as misbehaved.
+    CutOff(u32),
+    /// Marks both ends as closed, so that the sender can connect again before it closes this one.
+    HangUp(u32),
+
+    /// Gives a pool's number, a `u8`.
+    FindPool(&'a str),
+    /// Gives a [`Pool`], its data, and each member's ledger.
+    Pool(u8),
+}
+
+/// Why the broker did not do what was asked.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, thiserror::Error)]
+#[allow(missing_docs, reason = "each has its message")]
+pub enum Refusal {
+    #[error(transparent)]
+    Root(#[from] uicom_plan::protocol::Refusal),
+    #[error("it has a listener already")]
+    Listening,
+    #[error("{MAX_BACKLOG} connections are waiting to be accepted")]
+    BacklogFull,
+    #[error("the domain has ended, or the process that started it has")]
+    Ended,
+    #[error("{}", io::Error::from_raw_os_error(*.0))]
+    Os(i32),
+}
+
+/// How many connections may wait for one service.
+pub(crate) const MAX_BACKLOG: usize = 4096;
+
+pub(crate) const INVALID: Refusal = Refusal::Root(uicom_plan::protocol::Refusal::Invalid);
+
+impl From<io::Error> for Refusal {
+    fn from(error: io::Error) -> Self {
+        Self::Os(error.raw_os_error().unwrap_or(libc::EINVAL))
+    }
+}
+
+impl Refusal {
+    pub(crate) fn kind(self) -> io::ErrorKind {
+        use io::ErrorKind as Kind;
+        use uicom_plan::protocol::Refusal as Root;
+        match self {
+            Self::Root(Root::NotGranted) => Kind::PermissionDenied,
+            Self::Root(Root::Quota) | Self::BacklogFull => Kind::QuotaExceeded,
+            Self::Root(Root::Exhausted) => Kind::OutOfMemory,
+            Self::Root(Root::ServerClosed | Root::ServerCrashed) => Kind::ConnectionRefused,
+            Self::Root(Root::NoUintr) => Kind::Unsupported,
+            Self::Root(Root::Invalid) => Kind::InvalidInput,
+            Self::Listening => Kind::AddrInUse,
+            Self::Ended => Kind::BrokenPipe,
+            Self::Os(code) => io::Error::from_raw_os_error(code).kind(),
+        }
+    }
+}
+
+/// An encoded `Result<T, Refusal>`, and the memory that goes with it.
+pub(crate) struct Reply {
+    pub(crate) bytes: Vec<u8>,
+    pub(crate) memory: Vec<Segment>,
+}
+
+impl Reply {
+    pub(crate) fn new<T: Serialize>(result: Result<T, Refusal>) -> Self {
+        Self::with_memory(result.map(|value| (value, Vec::new())))
+    }
+
+    pub(crate) fn with_memory<T: Serialize>(result: Result<(T, Vec<Segment>), Refusal>) -> Self {
+        let (result, memory) = match result {
+            Ok((value, memory)) => (Ok(value), memory),
+            Err(refusal) => (Err(refusal), Vec::new()),
+        };
+        let bytes = postcard::to_allocvec(&result).expect("every field has a known length");
+        Self { bytes, memory }
+    }
+}
+
+/// What a domain knows of itself.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Start {
+    pub(crate) identity: Peer,
+}
+
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Listener {
+    /// Names it in later requests.
+    pub(crate) number: u32,
+    pub(crate) max_message: usize,
+    pub(crate) depth: usize,
+}
+
+/// One end of a connection.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct End {
+    /// Names it in later requests.
+    pub(crate) id: u32,
+    /// Differs for every connection that the system ever makes.
+    pub(crate) generation: u64,
+    pub(crate) max_message: usize,
+    pub(crate) depth: usize,
+    /// The line on which the other end rings this one.
+    pub(crate) line: u8,
+    pub(crate) incoming: Doorbell,
+    pub(crate) outgoing: Doorbell,
+    /// Whether spinning would keep a core from the peer, or from another domain.
+    pub(crate) shares_core: bool,
+    /// The client's.
+    pub(crate) budget: Option<Budget>,
+    pub(crate) peer: Peer,
+}
+
+/// Who a domain is.
+#[derive(Clone, Serialize, Deserialize)]
+pub(crate) struct Peer {
+    pub(crate) id: u32,
+    /// The id by which pools list it, which a restart keeps.
+    pub(crate) member: u32,
+    pub(crate) name: String,
+}
+
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Pool {
+    pub(crate) buffer_size: usize,
+    pub(crate) members: Vec<PoolMember>,
+    /// Which of them asks.
+    pub(crate) own: usize,
+}
+
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub(crate) struct PoolMember {
+    pub(crate) id: u32,
+    pub(crate) credits: u32,
+    pub(crate) max_borrowed: Option<u32>,
+}
