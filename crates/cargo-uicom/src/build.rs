@@ -6,16 +6,18 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result, anyhow};
 use uicom_plan::system::{FileId, FileKind, System};
+use uicom_system::Description;
+use uicom_system::Platform;
+use uicom_system::board::Board;
 
-use crate::compile::linux_calls;
+use crate::compile::{linux_calls, target};
 use crate::files::file_name;
 use crate::image::{Image, Root, Runtime};
+use crate::microkit::Microkit;
 use crate::package::{binaries, binary_name};
 use crate::project::Project;
 use crate::setup;
 use crate::suite::Suite;
-use uicom_system::Description;
-use uicom_system::Platform;
 
 /// The room that each program gets, when they are linked apart for a debugger.
 const PROGRAM_ROOM: u64 = 16 << 20;
@@ -28,8 +30,41 @@ impl Project {
     pub fn build(&self, suite: &Suite) -> Result<Image> {
         match &suite.platform {
             Platform::Uicom => self.build_for_root(suite),
-            Platform::Microkit(_) => Err(anyhow!("Microkit's systems can only be checked")),
+            Platform::Microkit(board) => self.build_for_microkit(suite, board),
         }
+    }
+
+    fn build_for_microkit(&self, suite: &Suite, board: &Board) -> Result<Image> {
+        let only_ours = || {
+            format!(
+                "{} is a root task, which only uicom's kernel runs",
+                suite.name
+            )
+        };
+        let file = suite.system.as_ref().with_context(only_ours)?;
+        let description = Description::load(file, &suite.platform)?;
+        eprint!("{}", description.warnings());
+        // A mistake should not have to wait for the compiler.
+        description.check_layout()?;
+        let files = self.files_of(&description, suite)?;
+        let system = description.link(|file| &files[file.index()])?;
+        let generated = description.generate(&system, |file| &files[file.index()])?;
+        eprint!("{}", generated.warnings);
+        let supervisor =
+            (generated.is_supervised).then(|| self.compile_supervisor(&suite.platform));
+        let config = description.microkit().map(|config| config.name.as_str());
+        let variant = format!("{}-{}", board.name, config.unwrap_or_default());
+        Ok(Image {
+            directory: self.directory_for(suite).join(file_name(&variant)),
+            runtime: Runtime::Microkit(Microkit {
+                board: board.clone(),
+                supervisor: supervisor.transpose()?,
+                memory: generated.memory,
+                description: description.into(),
+            }),
+            system,
+            files,
+        })
     }
 
     fn build_for_root(&self, suite: &Suite) -> Result<Image> {
@@ -112,6 +147,9 @@ impl Project {
                         .with_context(|| format!("cannot read {}", path.display()))?;
                 }
             }
+        }
+        if !to_compile.is_empty() && matches!(suite.platform, Platform::Microkit(_)) {
+            target::check(&suite.platform)?;
         }
         let mut bases = bases(description.system());
         for (package, programs) in to_compile {

@@ -3,10 +3,10 @@
 use std::process::ExitCode;
 
 use anyhow::Result;
+use uicom_system::Diagnostics;
 
 use crate::progress::Reported;
 use crate::{commands, test};
-use uicom_system::Diagnostics;
 
 /// A subcommand with its arguments.
 #[derive(clap::Subcommand)]

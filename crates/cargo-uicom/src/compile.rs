@@ -1,8 +1,9 @@
-//! Compiling programs for seL4 with stable Rust and the host's target.
+//! Compiling programs for seL4 with stable Rust.
 
 mod flags;
 pub(crate) mod linux_calls;
 pub(crate) mod messages;
+pub(crate) mod target;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
@@ -11,25 +12,15 @@ use std::process::Command;
 
 use anyhow::{Context, Result, bail};
 use cargo_metadata::{DependencyKind, Package};
+use uicom_system::Description;
+use uicom_system::Platform;
 
 use crate::origin::dependency_on;
 use crate::package::{binaries, binary_name};
 use crate::process::cargo;
 use crate::project::Project;
 use crate::setup::cache::lock;
-use uicom_system::Description;
-use uicom_system::Platform;
 
-/// Programs use neither Linux nor glibc, but this is the target that every toolchain has.
-pub(crate) const TARGET: &str = "x86_64-unknown-linux-gnu";
-const RUSTFLAGS: &[&str] = &[
-    "--cfg=uicom_sel4",
-    "--check-cfg=cfg(uicom_sel4)",
-    "-Crelocation-model=static",
-    // The root task follows them to make a backtrace.
-    "-Cforce-frame-pointers=yes",
-    "-Clink-args=-nostartfiles -nostdlib -static -Wl,-z,norelro",
-];
 const PROFILE: &[&str] = &[
     "panic='abort'",
     // Enough for backtraces and profiles, and quicker to compile than what describes variables.
@@ -41,8 +32,9 @@ const PROFILE: &[&str] = &[
 /// A debugger also shows variables, of the workspace's own code. The rest need not be built again.
 const DEBUGGER_PROFILE: &[&str] = &["debug=true", "package.'*'.debug='limited'"];
 
-const ROOT_LIBRARY: &str = "uicom-root";
-const ROOT_TASK: &str = "uicom-root-task";
+/// The library that a platform's first program is made of, and that program.
+const ROOT_TASK: (&str, &str) = ("uicom-root", "uicom-root-task");
+const SUPERVISOR: (&str, &str) = ("uicom-supervisor", "uicom-supervisor-program");
 
 impl Project {
     /// Cargo, in the workspace's directory.
@@ -86,10 +78,7 @@ impl Project {
     #[doc(hidden)]
     pub fn cargo_for(&self, platform: &Platform, subcommand: &str) -> Command {
         let mut command = self.cargo();
-        let (target, flags) = match platform {
-            Platform::Uicom | Platform::Microkit(_) => (TARGET, RUSTFLAGS),
-        };
-        let mut flags = flags.to_vec();
+        let (target, mut flags) = (target::triple(platform), target::flags(platform));
         flags.extend(flags::extra(target, &self.settings.rustflags));
         command.env("CARGO_ENCODED_RUSTFLAGS", flags.join("\x1f"));
         command.args([subcommand, "--release", "--target", target, "--target-dir"]);
@@ -160,39 +149,53 @@ impl Project {
     }
 
     /// Compiles the root task, from the `uicom-root` that the project has locked.
-    ///
-    /// Cargo will not build a dependency that no target uses, so it gets a package of its own.
     pub(crate) fn compile_root_task(&self) -> Result<Vec<u8>> {
-        let library = self
-            .metadata
-            .packages
-            .iter()
-            .find(|package| package.name == ROOT_LIBRARY);
-        let library = library.context("no package of this workspace depends on uicom-pd")?;
-        let directory = self.output_directory().join("root-task");
+        self.compile_library(&Platform::Uicom, ROOT_TASK)
+    }
+
+    /// The same for Microkit's supervisor.
+    pub(crate) fn compile_supervisor(&self, platform: &Platform) -> Result<Vec<u8>> {
+        self.compile_library(platform, SUPERVISOR)
+    }
+
+    /// Cargo will not build a dependency that no target uses, so it gets a package of its own.
+    fn compile_library(
+        &self,
+        platform: &Platform,
+        (library, program): (&str, &str),
+    ) -> Result<Vec<u8>> {
+        let mut packages = self.metadata.packages.iter();
+        let package = packages.find(|package| package.name == library);
+        let package = package.context("no package of this workspace depends on uicom-pd")?;
+        let directory = self
+            .output_directory()
+            .join(program.trim_start_matches("uicom-"));
         let _lock = self.lock_programs()?;
         fs::create_dir_all(&directory)?;
-        write_if_changed(&directory.join("Cargo.toml"), &self.root_manifest(library))?;
         write_if_changed(
-            &directory.join("main.rs"),
-            "#![no_std]\n#![no_main]\nuse uicom_root as _;\n",
+            &directory.join("Cargo.toml"),
+            &self.manifest(package, program),
         )?;
+        let main = format!(
+            "#![no_std]\n#![no_main]\nuse {} as _;\n",
+            library.replace('-', "_")
+        );
+        write_if_changed(&directory.join("main.rs"), &main)?;
         fs::copy(self.root().join("Cargo.lock"), directory.join("Cargo.lock"))?;
-        let mut command = self.guest_cargo("build");
+        let mut command = self.cargo_for(platform, "build");
         command
             .arg("--manifest-path")
             .arg(directory.join("Cargo.toml"));
-        let mut programs = programs(&mut command, &[], "the root task")?;
-        programs
-            .remove(ROOT_TASK)
-            .context("Cargo built no root task")
+        let mut programs = programs(&mut command, &[], library)?;
+        programs.remove(program).context("Cargo built nothing")
     }
 
-    fn root_manifest(&self, library: &Package) -> String {
+    fn manifest(&self, library: &Package, program: &str) -> String {
         let mut manifest = format!(
-            "[package]\nname = \"{ROOT_TASK}\"\nedition = \"2024\"\n\n[workspace]\n\n\
-             [[bin]]\nname = \"{ROOT_TASK}\"\npath = \"main.rs\"\n\n\
-             [dependencies]\n{ROOT_LIBRARY} = {}\n\n[patch.crates-io]\n",
+            "[package]\nname = \"{program}\"\nedition = \"2024\"\n\n[workspace]\n\n\
+             [[bin]]\nname = \"{program}\"\npath = \"main.rs\"\n\n\
+             [dependencies]\n{} = {}\n\n[patch.crates-io]\n",
+            library.name,
             dependency_on(library)
         );
         for package in self.patched_below(library).into_values() {

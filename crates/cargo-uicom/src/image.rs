@@ -10,10 +10,11 @@ use uicom_plan::needs::{MAX_IMAGE, Needs};
 use uicom_plan::report::ROOT;
 use uicom_plan::selection::{self, Selection};
 use uicom_plan::system::{FileKind, SerialPort, System};
+use uicom_system::{Platform, elf};
 
 use crate::files::{KERNEL_FILE, MODULE_FILE};
+use crate::microkit::Microkit;
 use crate::setup::kernel::Kernel;
-use uicom_system::elf;
 
 /// A guest that is built and ready to boot.
 #[derive(Clone)]
@@ -31,6 +32,7 @@ pub struct Image {
 #[derive(Clone)]
 pub(crate) enum Runtime {
     Root(Root),
+    Microkit(Microkit),
 }
 
 /// uicom's kernel, and the root task that carries the system.
@@ -46,6 +48,7 @@ impl Runtime {
     fn program(&self) -> Option<&[u8]> {
         match self {
             Self::Root(root) => Some(&root.task),
+            Self::Microkit(microkit) => microkit.supervisor.as_deref(),
         }
     }
 }
@@ -72,7 +75,27 @@ impl Image {
     fn root(&self) -> Option<&Root> {
         match &self.runtime {
             Runtime::Root(root) => Some(root),
+            _ => None,
         }
+    }
+
+    pub(crate) fn microkit(&self) -> Option<&Microkit> {
+        match &self.runtime {
+            Runtime::Microkit(microkit) => Some(microkit),
+            _ => None,
+        }
+    }
+
+    pub(crate) fn platform(&self) -> Platform {
+        match &self.runtime {
+            Runtime::Root(_) => Platform::Uicom,
+            Runtime::Microkit(microkit) => Platform::Microkit(microkit.board.clone()),
+        }
+    }
+
+    /// The files that [`Image::write_to`] writes for a machine to boot.
+    pub(crate) fn boot_files(&self) -> &'static [&'static str] {
+        (self.microkit()).map_or(&[KERNEL_FILE, MODULE_FILE], Microkit::boot_files)
     }
 
     /// Each program's ELF file, with symbols: the root task's under [`ROOT`], then each protection
@@ -96,6 +119,7 @@ impl Image {
             .filter(|(_, kind)| *kind == FileKind::Program);
         let own = match &mut self.runtime {
             Runtime::Root(root) => Some(&mut root.task),
+            Runtime::Microkit(_) => None,
         };
         let mut found = false;
         for program in programs.map(|(bytes, _)| bytes).chain(own) {
@@ -144,10 +168,11 @@ impl Image {
         format!("console_port={port:#x} debug_port={port:#x}{apic}")
     }
 
-    /// Writes [`KERNEL_FILE`] and [`MODULE_FILE`] into `directory`.
+    /// Writes the [boot files](Image::boot_files) into `directory`.
     pub(crate) fn write_to(&self, directory: &Path) -> Result<()> {
         match &self.runtime {
             Runtime::Root(root) => self.write_with(root, directory),
+            Runtime::Microkit(microkit) => microkit.write(&self.system, &self.files, directory),
         }
     }
 

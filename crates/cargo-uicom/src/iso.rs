@@ -6,7 +6,7 @@ use std::path::{self, Path};
 
 use anyhow::{Context, Result, ensure};
 
-use crate::files::{KERNEL_FILE, MODULE_FILE};
+use crate::files::{KERNEL_FILE, MICROKIT_DIRECTORY, MODULE_FILE};
 use crate::image::Image;
 use crate::process::{self, command};
 use crate::setup::cache::{Cache, Workshop, entry_name};
@@ -49,7 +49,14 @@ impl Image {
 
     /// Puts its files in a directory of `tree`, and gives GRUB's commands to boot them.
     fn add_to(&self, tree: &Path, directory: &str) -> Result<String> {
+        ensure!(
+            self.boot_files().contains(&KERNEL_FILE),
+            "only x86-64 boots from an ISO; `cargo uicom build` writes this board's image"
+        );
         self.write_to(&tree.join(directory))?;
+        if self.microkit().is_some() {
+            fs::remove_dir_all(tree.join(directory).join(MICROKIT_DIRECTORY))?;
+        }
         Ok(format!(
             "multiboot2 /{directory}/{KERNEL_FILE} {}\nmodule2 /{directory}/{MODULE_FILE}\nboot\n",
             self.arguments()
@@ -87,8 +94,12 @@ impl Image {
 ///
 /// Its loader has nothing to look for, so an emulator spends few steps on it.
 pub(crate) fn write_for_bios(image: &Image, directory: &Path, iso: &Path) -> Result<()> {
+    // Microkit's kernel does not boot if its module lies below it.
+    let quirk = image
+        .microkit()
+        .map_or("", |_| "--quirk-modules-after-kernel ");
     let script = format!(
-        "insmod multiboot\nmultiboot /{KERNEL_FILE} {}\nmodule /{MODULE_FILE}\nboot\n",
+        "insmod multiboot\nmultiboot {quirk}/{KERNEL_FILE} {}\nmodule /{MODULE_FILE}\nboot\n",
         image.arguments()
     );
     let name = entry_name("grub", [script.as_str()]);

@@ -29,6 +29,7 @@ mod image;
 mod iso;
 mod launch;
 mod machine;
+mod microkit;
 mod options;
 mod origin;
 mod package;

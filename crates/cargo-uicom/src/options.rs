@@ -11,7 +11,6 @@ use uicom_system::board::Board;
 use crate::sdk;
 
 #[derive(clap::Args)]
-#[command(next_help_heading = "Platform")]
 pub(crate) struct PlatformOptions {
     /// The kernel under the system
     #[arg(long, default_value = "uicom")]

@@ -5,7 +5,7 @@ use std::path::{self, Path};
 
 use anyhow::{Context, Result, bail, ensure};
 use serde_json::Value;
-
+use uicom_plan::microkit::Labels;
 use uicom_system::board::{Arch, Board, Config};
 
 /// The release that has been run. The layout of a protection domain's capabilities is no promise
@@ -100,6 +100,7 @@ fn folders(directory: &Path) -> Result<Vec<String>> {
 fn read_config(directory: &Path, name: &str) -> Result<Config> {
     let kernel = json(directory, "include/kernel/gen_config.json")?;
     let addresses = json(directory, "address_space_constants.json")?;
+    let labels = json(directory, "invocations_all.json")?;
     let is_on = |key: &str| kernel[key] == true;
     let number = |key: &str| {
         let number = kernel[key]
@@ -125,6 +126,13 @@ fn read_config(directory: &Path, name: &str) -> Result<Config> {
         smc: is_on("ALLOW_SMC_CALLS"),
         domains: number("NUM_DOMAINS")?,
         schedule_len: number("NUM_DOMAIN_SCHEDULES")?,
+        labels: Labels::new(|name| labels[name].as_u64()),
+        debug_api: is_on("HARDWARE_DEBUG_API"),
+        clock_hz: (!is_on("ARCH_X86"))
+            .then(|| number("TIMER_FREQUENCY"))
+            .transpose()?,
+        user_timer: is_on("EXPORT_PTMR_USER"),
+        is_qemu: is_on("PLAT_QEMU_ARM_VIRT") || is_on("PLAT_QEMU_RISCV_VIRT"),
     })
 }
 
@@ -152,12 +160,13 @@ mod tests {
         for (name, cores) in configs {
             let kernel = format!(
                 r#"{{"SEL4_ARCH": "riscv64", "MAX_NUM_NODES": "{cores}", "NUM_DOMAINS": "1",
-                    "NUM_DOMAIN_SCHEDULES": "2"}}"#
+                    "NUM_DOMAIN_SCHEDULES": "2", "TIMER_FREQUENCY": "1000"}}"#
             );
             write(
                 &format!("board/b/{name}/include/kernel/gen_config.json"),
                 &kernel,
             );
+            write(&format!("board/b/{name}/invocations_all.json"), "{}");
             let addresses = r#"{"vspace_user_top": 274877902847}"#;
             write(
                 &format!("board/b/{name}/address_space_constants.json"),

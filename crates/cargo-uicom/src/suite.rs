@@ -6,11 +6,12 @@ use std::time::Duration;
 
 use serde::{Deserialize, Deserializer};
 use uicom_kernel::{Config as KernelConfig, Profile as KernelProfile};
+use uicom_system::Platform;
+use uicom_system::board::Arch;
 
 use crate::machine::{Emulator, Machine, Network};
 use crate::run::Ending;
 use crate::setup::packages::Need;
-use uicom_system::Platform;
 
 /// A package's `[package.metadata.uicom]`.
 #[derive(Debug, Deserialize)]
@@ -152,6 +153,15 @@ impl Default for Suite {
 }
 
 impl Suite {
+    /// Moves it to `platform`. The kernels of Microkit's other boards fix the cores and the memory.
+    #[doc(hidden)]
+    pub fn set_platform(&mut self, platform: Platform) {
+        if matches!(&platform, Platform::Microkit(board) if board.arch() != Arch::X86_64) {
+            (self.cores, self.memory) = (None, Machine::ENOUGH_MEMORY);
+        }
+        self.platform = platform;
+    }
+
     /// The machine that this suite asks of `emulator`.
     pub fn machine(&self, emulator: Emulator) -> Machine {
         Machine {

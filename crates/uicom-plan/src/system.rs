@@ -354,6 +354,11 @@ pub enum IrqSource {
         /// The handle that the driver programs into the device.
         handle: u32,
     },
+    /// A line of the interrupt controller of Arm or RISC-V, where the vector means nothing.
+    Line {
+        /// Its number.
+        number: u64,
+    },
 }
 
 /// A range of I/O ports.

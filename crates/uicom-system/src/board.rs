@@ -3,8 +3,10 @@
 use std::fmt;
 use std::path::PathBuf;
 
+use uicom_plan::microkit::{IDS, Labels};
+
 /// The highest id of a channel end or a child. Microkit's tool takes one fewer than its manual says.
-pub const MAX_ID: u8 = 61;
+pub const MAX_ID: u8 = IDS - 1;
 
 /// A board of a Microkit SDK, with the configurations that a system may be built for.
 #[derive(Clone, Debug)]
@@ -40,6 +42,16 @@ pub struct Config {
     pub domains: u64,
     /// The length of the kernel's table of scheduling domains, whose last entry is its own.
     pub schedule_len: u64,
+    /// The numbers of its invocations.
+    pub labels: Labels,
+    /// Whether it has hardware breakpoints.
+    pub debug_api: bool,
+    /// The frequency of its clock, unless it measures that as it boots.
+    pub clock_hz: Option<u64>,
+    /// Whether programs may set Arm's generic timer.
+    pub user_timer: bool,
+    /// Whether it is for one of QEMU's `virt` machines.
+    pub is_qemu: bool,
 }
 
 /// The architecture of a board.
@@ -62,6 +74,11 @@ impl Board {
             sdk: None,
             configs: [Arch::Aarch64, Arch::X86_64].map(kernels).concat(),
         }
+    }
+
+    /// The architecture of its configurations.
+    pub fn arch(&self) -> Arch {
+        self.configs[0].arch
     }
 
     /// The preferred configuration that has `cores`, or else the one that comes closest. `for_pc`
@@ -94,13 +111,23 @@ impl Config {
             smc: arch == Arch::Aarch64,
             domains: if cores == 1 { 256 } else { 1 },
             schedule_len: u16::MAX.into(),
+            labels: Labels::default(),
+            debug_api: false,
+            clock_hz: (arch != Arch::X86_64).then_some(10_000_000),
+            user_timer: arch == Arch::Aarch64,
+            is_qemu: arch != Arch::X86_64,
         }
     }
 
     /// The end of the addresses that a protection domain can map. Above them lie its stack, a guard
     /// page and its IPC buffer.
     pub fn map_end(&self, stack_size: u64) -> u64 {
-        ((self.user_end - 1) & !0xfff) - 0x1000 - stack_size
+        self.ipc_buffer() - 0x1000 - stack_size
+    }
+
+    /// The address of every IPC buffer: the last page.
+    pub fn ipc_buffer(&self) -> u64 {
+        (self.user_end - 1) & !0xfff
     }
 }
 

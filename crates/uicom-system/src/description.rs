@@ -1,12 +1,13 @@
 //! A system, with the places in its file that later errors point to.
 
-use std::collections::BTreeSet;
 use std::path::PathBuf;
 
+use uicom_plan::microkit::{Console, Timer};
 use uicom_plan::system::{FileId, System};
 
 use crate::board::Config;
-use crate::diagnostic::{Diagnostic, Diagnostics, Span};
+use crate::diagnostic::{Checked, Diagnostic, Diagnostics, Span};
+use crate::element::Element;
 use crate::source::Source;
 
 /// A system file that has been read and found valid.
@@ -15,11 +16,19 @@ pub struct Description {
     pub(crate) system: System,
     /// On Microkit, the kernel that the system is for.
     pub(crate) microkit: Option<Config>,
+    pub(crate) devices: Devices,
     /// For each of `system.pds`.
     pub(crate) places: Vec<PdPlaces>,
     pub(crate) warnings: Vec<Diagnostic>,
     /// Prefill files that could not be measured. Only a build needs them.
     pub(crate) missing_data: Vec<Diagnostic>,
+}
+
+/// What the file gives Microkit's supervisor instead of the board's own.
+#[derive(Default)]
+pub(crate) struct Devices {
+    pub(crate) timer: Option<Timer>,
+    pub(crate) console: Option<Console>,
 }
 
 /// Where the file says what it does about a protection domain, for errors that need its image.
@@ -28,8 +37,6 @@ pub(crate) struct PdPlaces {
     pub(crate) image: Span,
     /// The `path_for_symbols` of the image.
     pub(crate) symbols: Option<(PathBuf, Span)>,
-    /// The ids of its channel ends and interrupts, of which `System` lacks those of Arm and RISC-V.
-    pub(crate) channel_ids: BTreeSet<u8>,
     /// For each of its maps.
     pub(crate) maps: Vec<Span>,
     /// For each of its setvars.
@@ -55,6 +62,16 @@ impl Description {
     /// Whether [`Description::warnings`] has any.
     pub fn has_warnings(&self) -> bool {
         !self.warnings.is_empty()
+    }
+
+    /// Gives `work` the file's outermost element, and lays its error out.
+    pub(crate) fn with_root<T>(
+        &self,
+        work: impl FnOnce(Element<'_>) -> Checked<T>,
+    ) -> Result<T, Diagnostics> {
+        let document = self.source.parse();
+        let result = document.and_then(|document| work(Element::new(document.root_element())));
+        result.map_err(|error| Diagnostics::new(&self.source, &[error]))
     }
 
     /// Where to read a [`uicom_plan::system::FileKind::Data`] file from.

@@ -55,6 +55,15 @@ impl<'a> Element<'a> {
         self.children().filter(move |child| child.tag() == tag)
     }
 
+    /// The protection domains within it, in the order that `System` has them.
+    pub(crate) fn pds(self) -> impl Iterator<Item = Self> {
+        (self.descendants()).filter(|element| element.tag() == "protection_domain")
+    }
+
+    pub(crate) fn attributes(self) -> impl Iterator<Item = Attribute<'a>> {
+        self.0.attributes().map(Attribute)
+    }
+
     /// The child with this tag, of which there may not be two.
     pub(crate) fn at_most_one(self, tag: &'static str) -> Checked<Option<Self>> {
         let mut all = self.all(tag);

@@ -81,3 +81,13 @@ pub fn place_of(program: &[u8], symbol: &str) -> Result<Option<Range<usize>>> {
     let start = (offset + found.address() - section.address()) as usize;
     Ok(Some(start..start + found.size() as usize))
 }
+
+/// Where the file holds the word that is loaded at `address`, unless it is among the zeros.
+pub(crate) fn word_at(program: &[u8], address: u64) -> Option<Range<usize>> {
+    Elf::parse(program).ok()?.segments().find_map(|segment| {
+        let (start, len) = segment.file_range();
+        let offset = address.checked_sub(segment.address())?;
+        let at = usize::try_from(start.checked_add(offset)?).ok()?;
+        (offset.checked_add(8)? <= len).then_some(at..at + 8)
+    })
+}

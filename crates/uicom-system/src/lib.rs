@@ -13,6 +13,7 @@ pub mod export;
 pub mod graph;
 mod link;
 mod loadable;
+pub mod microkit;
 mod platform;
 mod read;
 mod source;

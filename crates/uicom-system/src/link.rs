@@ -7,6 +7,7 @@ use std::ops::Range;
 use object::{Object, ObjectSegment, ObjectSymbol};
 use uicom_plan::system::{FileId, PdId, System, USER_TOP};
 
+use crate::board::Arch;
 use crate::description::Description;
 use crate::diagnostic::{Checked, Diagnostic, Diagnostics, Span, quoted};
 use crate::loadable::{self, Elf, Refusal};
@@ -44,7 +45,11 @@ impl Description {
     fn link_pd(&self, system: &mut System, pd: PdId, program: &[u8]) -> Checked<()> {
         let places = &self.places[pd.index()];
         let at_image = |message: String| Diagnostic::error(places.image.clone(), message);
-        let elf = loadable::parse(program).map_err(refused(&places.image))?;
+        let arch = self
+            .microkit
+            .as_ref()
+            .map_or(Arch::X86_64, |config| config.arch);
+        let elf = loadable::parse_for(arch, program).map_err(refused(&places.image))?;
         let segments = segments(&elf);
         if segments.iter().any(|segment| segment.end > USER_TOP) {
             return Err(at_image(format!(
@@ -64,11 +69,11 @@ impl Description {
                     .related(places.image.clone(), "the program"));
             }
         }
-        system[pd].runtime_vaddr = read::free_window(system, pd, &segments).ok_or_else(|| {
-            at_image(
-                "the program and its maps leave no 512 GiB free for its stacks and heap".into(),
-            )
-        })?;
+        if self.microkit.is_none() {
+            let full = "the program and its maps leave no 512 GiB free for its stacks and heap";
+            let window = read::free_window(system, pd, &segments);
+            system[pd].runtime_vaddr = window.ok_or_else(|| at_image(full.into()))?;
+        }
 
         let (symbols, symbols_span) = match &places.symbols {
             Some((path, span)) => {
@@ -79,10 +84,19 @@ impl Description {
             }
             None => (Cow::Borrowed(program), &places.image),
         };
-        let symbols = loadable::parse(&symbols).map_err(refused(symbols_span))?;
-        loadable::check(&elf, &symbols, system[pd].stack_size).map_err(refused(&places.image))?;
+        let symbols = loadable::parse_for(arch, &symbols).map_err(refused(symbols_span))?;
+        let check = match self.microkit {
+            Some(_) => loadable::check_for_microkit,
+            None => loadable::check,
+        };
+        check(&elf, &symbols, system[pd].stack_size).map_err(refused(&places.image))?;
         for (setvar, span) in system[pd].setvars.iter_mut().zip(&places.setvars) {
-            setvar.vaddr = address_of(&setvar.symbol, span, &symbols, &segments)?;
+            let (name, address) = word_called(&setvar.symbol, span, &symbols, &segments)?;
+            setvar.vaddr = address;
+            // There it is Microkit's tool that writes the word, and it looks the name up again.
+            if self.microkit.is_some() {
+                setvar.symbol = name;
+            }
         }
         Ok(())
     }
@@ -102,8 +116,13 @@ fn segments(elf: &Elf<'_>) -> Vec<Range<u64>> {
 /// What `uicom_pd::microkit::var!` puts before a name.
 const VAR_PREFIX: &str = "uicom_var.";
 
-/// The address of the loaded 64-bit word called `name`: that of a `var!`, or else a plain symbol.
-fn address_of(name: &str, span: &Span, elf: &Elf<'_>, segments: &[Range<u64>]) -> Checked<u64> {
+/// The symbol and address of the loaded 64-bit word `name`: a `var!`, or else a plain symbol.
+fn word_called(
+    name: &str,
+    span: &Span,
+    elf: &Elf<'_>,
+    segments: &[Range<u64>],
+) -> Checked<(String, u64)> {
     let error = |problem: &str| {
         Diagnostic::error(span.clone(), format!("symbol {} {problem}", quoted(name)))
     };
@@ -132,6 +151,6 @@ fn address_of(name: &str, span: &Span, elf: &Elf<'_>, segments: &[Range<u64>]) -
     {
         Err(error("is not in a part of the program that is loaded"))
     } else {
-        Ok(word.start)
+        Ok((symbol.name().unwrap_or(name).into(), word.start))
     }
 }

@@ -3,10 +3,9 @@
 use anyhow::Result;
 
 use super::guest::Guest;
-use crate::files::{KERNEL_FILE, MODULE_FILE};
 use crate::progress;
 
-/// Build a system into a multiboot kernel and its module, without booting it
+/// Build a system into the files that a machine boots, without booting it
 #[derive(clap::Args)]
 pub(crate) struct Build {
     #[command(flatten)]
@@ -18,7 +17,7 @@ impl Build {
         let (project, suite) = self.guest.find()?;
         let image = self.guest.build(&project, &suite)?;
         image.write_to(&image.directory)?;
-        for file in [KERNEL_FILE, MODULE_FILE] {
+        for file in image.boot_files() {
             progress::status("Wrote", image.directory.join(file).display());
         }
         Ok(())

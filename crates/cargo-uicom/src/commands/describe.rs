@@ -7,11 +7,11 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, ensure};
 use uicom_plan::System;
 use uicom_plan::needs::Needs;
+use uicom_system::Platform;
+use uicom_system::{Description, export, graph};
 
 use crate::options::PlatformOptions;
 use crate::project::Project;
-use uicom_system::Platform;
-use uicom_system::{Description, export, graph};
 
 /// Validate a system file and print the memory that it needs, without building its programs
 #[derive(clap::Args)]
@@ -34,8 +34,14 @@ impl Check {
         let platform = self.platform.for_reading()?;
         for file in &self.files {
             let description = load(file, &platform)?;
+            let more = description.microkit().map(|_| description.check_layout());
+            let more = more
+                .transpose()?
+                .map(|it| it.to_string())
+                .unwrap_or_default();
+            eprint!("{more}");
             ensure!(
-                !self.deny_warnings || !description.has_warnings(),
+                !self.deny_warnings || !description.has_warnings() && more.is_empty(),
                 "{} has warnings",
                 file.display()
             );
@@ -58,9 +64,19 @@ impl Check {
                 file.display(),
                 parts.join(", ")
             )?;
-            if matches!(platform, Platform::Uicom) {
-                writeln!(io::stdout(), "{}", memory_needed(system))?;
-            }
+            let detail = match (&platform, description.microkit()) {
+                (Platform::Microkit(board), Some(config)) if board.sdk.is_some() => {
+                    format!(
+                        "  it is for Microkit's {}, in the configuration {}",
+                        board.name, config.name
+                    )
+                }
+                (Platform::Microkit(_), _) => {
+                    "  give --board to check it against a board's kernel".into()
+                }
+                _ => memory_needed(system),
+            };
+            writeln!(io::stdout(), "{detail}")?;
         }
         Ok(())
     }

@@ -1,6 +1,7 @@
 //! The `doctor` subcommand.
 
 use anyhow::{Result, ensure};
+use uicom_system::Platform;
 
 use crate::setup::packages::{self, Need};
 use crate::setup::{self, Cache};
@@ -45,9 +46,15 @@ impl Doctor {
             }
             missing.is_empty()
         };
-        healthy &= packages("build", &setup::needs(&cache, &[]));
-        healthy &= packages("Bochs", &setup::needs(&cache, &[Emulator::Bochs]));
-        healthy &= packages("QEMU", &setup::needs(&cache, &[Emulator::Qemu]));
+        healthy &= packages("build", &setup::needs(&cache, &Platform::Uicom, &[]));
+        healthy &= packages(
+            "Bochs",
+            &setup::needs(&cache, &Platform::Uicom, &[Emulator::Bochs]),
+        );
+        healthy &= packages(
+            "QEMU",
+            &setup::needs(&cache, &Platform::Uicom, &[Emulator::Qemu]),
+        );
         // A project gets by without these.
         if !test_needs.is_empty() {
             packages("test", &test_needs);
@@ -94,13 +101,7 @@ fn rust() -> Result<String> {
         numbers(version) >= numbers(needed),
         "{version} is older than {needed}; run `rustup update`"
     );
-    let target = compile::TARGET;
-    let libraries =
-        process::output(process::rustc().args(["--print=target-libdir", "--target", target]))?;
-    ensure!(
-        std::path::Path::new(libraries.trim_end()).is_dir(),
-        "run `rustup target add {target}`"
-    );
+    compile::target::check(&Platform::Uicom)?;
     Ok(version.into())
 }
 

@@ -1,7 +1,10 @@
 //! The options that say which guest to build.
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
+use uicom_system::Platform;
+use uicom_system::board::Arch;
 
+use crate::options::PlatformOptions;
 use crate::suite::ProfileName;
 use crate::{Image, Project, Suite};
 
@@ -20,10 +23,23 @@ pub(super) struct Guest {
     /// The I/O port of the serial console, such as 0x2f8 [default: 0x3f8]
     #[arg(long, value_name = "PORT", value_parser = serial_port)]
     serial: Option<u16>,
+    #[command(flatten)]
+    platform: PlatformOptions,
 }
 
 impl Guest {
     pub(super) fn find(&self) -> Result<(Project, Suite)> {
+        let platform = self.platform.platform()?;
+        if let Platform::Microkit(board) = &platform {
+            ensure!(
+                self.kernel_profile.is_none() && !self.debug_kernel,
+                "--kernel-profile and --debug-kernel are for uicom's kernel; --config chooses Microkit's"
+            );
+            ensure!(
+                self.serial.is_none() || board.arch() == Arch::X86_64,
+                "--serial names an I/O port, which only x86-64 has"
+            );
+        }
         let project = Project::containing(".")?;
         let mut suite = match &self.name {
             Some(name) => project.guest(name)?,
@@ -31,6 +47,7 @@ impl Guest {
         };
         suite.kernel.profile = self.kernel_profile.map_or(suite.kernel.profile, Into::into);
         suite.kernel.debug |= self.debug_kernel;
+        suite.set_platform(platform);
         Ok((project, suite))
     }
 

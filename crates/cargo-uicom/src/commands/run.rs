@@ -6,16 +6,17 @@ use std::num::NonZeroU32;
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
+use uicom_system::Platform;
 
 use super::guest::Guest;
-use crate::{Emulator, Forward, gdb, progress, setup};
+use crate::{Emulator, Forward, gdb, launch, progress, setup};
 
 /// Build a system, boot it and show its output; succeed only if it does
 #[derive(clap::Args)]
 pub(crate) struct Run {
     #[command(flatten)]
     guest: Guest,
-    /// The emulator [default: bochs]
+    /// The emulator [default: bochs, or qemu for Microkit]
     #[arg(long)]
     machine: Option<Emulator>,
     /// Stop after this long, and show who was waiting for whom [default: 120, or never for a
@@ -40,7 +41,12 @@ impl Run {
     pub(crate) fn run(self) -> Result<()> {
         let (project, mut suite) = self.guest.find()?;
         suite.for_debugger = self.gdb;
-        let usual = if self.gdb {
+        let is_microkit = matches!(suite.platform, Platform::Microkit(_));
+        ensure!(
+            !(self.gdb && is_microkit),
+            "--gdb does not work on Microkit"
+        );
+        let usual = if self.gdb || is_microkit {
             Emulator::Qemu
         } else {
             suite.machines[0]
@@ -62,10 +68,13 @@ impl Run {
         }
         // A mistake in an option or the system file should not have to wait for Bochs to be built.
         machine.check()?;
+        if let Platform::Microkit(board) = &suite.platform {
+            launch::board::check(board, machine.emulator)?;
+        }
         if let Some(file) = &suite.system {
             uicom_system::Description::load(file, &suite.platform)?;
         }
-        setup::prepare(&[machine.emulator])?;
+        setup::prepare(&suite.platform, &[machine.emulator])?;
         let image = self.guest.build(&project, &suite)?;
         progress::status(
             "Running",

@@ -1,5 +1,6 @@
 //! The command that starts an emulator on an image, and the relays into its network.
 
+pub(crate) mod board;
 mod bochs;
 mod datagrams;
 mod qemu;
@@ -13,7 +14,6 @@ use std::process::Command;
 
 use anyhow::{Context, Result};
 use uicom_kernel::MAX_CORES;
-use uicom_plan::needs::Needs;
 use uicom_plan::protocol::MAX_STACK_BYTES;
 
 pub(crate) use relay::Relay;
@@ -32,8 +32,11 @@ impl Machine {
         serial: SocketAddr,
     ) -> Result<(Command, Vec<Relay>)> {
         self.check()?;
+        if let Some(microkit) = image.microkit() {
+            board::fit(self, microkit, image.cores())?;
+        }
         if self.memory == Self::ENOUGH_MEMORY {
-            self.memory = enough_memory(&image.needs()?);
+            self.memory = enough_memory(image)?;
             let checked = self.check();
             checked.context("the system needs more memory than the emulator can have")?;
         }
@@ -70,10 +73,17 @@ impl Machine {
 
 /// In MiB: room for every connection that the system allows, unless that would burden the host, and
 /// for one domain's task stacks.
-fn enough_memory(needs: &Needs) -> u32 {
+fn enough_memory(image: &Image) -> Result<u32> {
     const USUAL: u64 = 256 << 20;
     const BURDEN: u64 = 2 << 30;
-    let needed = needs.most_ram().min(BURDEN).max(needs.least_ram());
-    let bytes = needed.saturating_add(MAX_STACK_BYTES).max(USUAL);
-    bytes.div_ceil(1 << 20).try_into().unwrap_or(u32::MAX)
+    let bytes = match image.microkit() {
+        // Programs and their tables take the rest, twice over while the system is being made.
+        Some(microkit) => microkit.memory.saturating_add(microkit.memory / 8 + USUAL),
+        None => {
+            let needs = image.needs()?;
+            let needed = needs.most_ram().min(BURDEN).max(needs.least_ram());
+            needed.saturating_add(MAX_STACK_BYTES).max(USUAL)
+        }
+    };
+    Ok(bytes.div_ceil(1 << 20).try_into().unwrap_or(u32::MAX))
 }

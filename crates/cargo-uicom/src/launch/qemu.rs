@@ -6,15 +6,16 @@ use std::path::{self, Path};
 use std::process::Command;
 
 use anyhow::{Result, ensure};
+use uicom_system::board::Arch;
 
-use super::datagrams;
 use super::relay::Relay;
+use super::{board, datagrams};
 use crate::files::{KERNEL_FILE, MODULE_FILE};
 use crate::image::Image;
 use crate::machine::{Machine, Medium, Network};
 use crate::process;
 use crate::setup::packages::{self, Need};
-use crate::setup::{Cache, QEMU};
+use crate::setup::{self, Cache};
 
 const OVMF: Need = Need::new("/usr/share/ovmf/OVMF.fd", "ovmf");
 /// What it says when it exits, with status 0, because of a signal.
@@ -28,7 +29,7 @@ pub(super) fn command(
     serial: SocketAddr,
     sockets: Vec<UdpSocket>,
 ) -> Result<(Command, Option<Relay>)> {
-    let mut qemu = process::tied(QEMU.what, libc::SIGKILL);
+    let mut qemu = process::tied(setup::qemu(&image.platform()).what, libc::SIGKILL);
     // With a thread for each core, a guest waits whenever a busy host sets one of them aside.
     // QEMU takes the first accelerator that it is given, so ours must not precede the user's.
     if !machine
@@ -38,7 +39,6 @@ pub(super) fn command(
     {
         qemu.args(["-accel", "tcg,thread=single"]);
     }
-    qemu.args(["-cpu", "max"]);
     qemu.args(["-nodefaults", "-display", "none", "-no-reboot"]);
     qemu.args([
         "-smp",
@@ -46,18 +46,34 @@ pub(super) fn command(
         "-m",
         &machine.memory.to_string(),
     ]);
-    let console = image.console();
     let socket = format!(
         "socket,id=console,host={},port={},nodelay=on",
         serial.ip(),
         serial.port()
     );
+    qemu.args(["-chardev", &socket]);
+    match image.microkit() {
+        Some(microkit) if microkit.config().arch != Arch::X86_64 => {
+            qemu.args(["-serial", "chardev:console"]);
+            qemu.args(board::arguments(&microkit.board));
+        }
+        _ => add_pc(&mut qemu, machine, image, directory)?,
+    }
+    let network = machine.network.as_ref();
+    let relay = network.map_or(Ok(None), |network| add_network(&mut qemu, network, sockets))?;
+    qemu.args(&machine.qemu_args);
+    Ok((qemu, relay))
+}
+
+/// The processor, the console and what to boot.
+fn add_pc(qemu: &mut Command, machine: &Machine, image: &Image, directory: &Path) -> Result<()> {
+    let console = image.console();
     let uart = format!(
         "isa-serial,chardev=console,iobase={:#x},irq={}",
         console.base,
         console.pin.unwrap_or(4)
     );
-    qemu.args(["-chardev", &socket, "-device", &uart]);
+    qemu.args(["-cpu", "max", "-device", &uart]);
     if machine.uefi {
         ensure!(
             machine.medium.is_some(),
@@ -85,10 +101,7 @@ pub(super) fn command(
             &image.arguments(),
         ]),
     };
-    let network = machine.network.as_ref();
-    let relay = network.map_or(Ok(None), |network| add_network(&mut qemu, network, sockets))?;
-    qemu.args(&machine.qemu_args);
-    Ok((qemu, relay))
+    Ok(())
 }
 
 fn add_network(

@@ -1,6 +1,7 @@
 //! A booted image: its output as it arrives, and how it ends.
 
 mod backtrace;
+mod booting;
 mod emulator;
 mod outcome;
 mod waits;
@@ -12,8 +13,9 @@ use std::{fmt, fs};
 
 use anyhow::{Context, Result, anyhow};
 use tempfile::TempDir;
-use uicom_plan::report::{ASK_WAITS, Record};
+use uicom_plan::report::{ASK_WAITS, MARK, Record};
 
+use booting::Booting;
 use emulator::{Emulation, Input};
 use outcome::footprint;
 pub use outcome::{Ending, GuestTest, Metric, Outcome};
@@ -50,6 +52,7 @@ pub struct Run<'a> {
     deadline: Instant,
     /// Whether the root task has been told to stop.
     stopping: bool,
+    booting: Booting,
     waits: Waits,
     outcome: Outcome,
     /// How many lines of the log the caller has had.
@@ -71,7 +74,7 @@ impl fmt::Debug for Run<'_> {
 impl Image {
     /// Boots this image, first getting whatever the emulator needs.
     pub fn boot(&self, machine: &Machine) -> Result<Run<'_>> {
-        setup::prepare(&[machine.emulator])?;
+        setup::prepare(&self.platform(), &[machine.emulator])?;
         fs::create_dir_all(&self.directory)?;
         remove_old_runs(&self.directory);
         let mut files = tempfile::Builder::new()
@@ -96,6 +99,10 @@ impl Image {
                 .context("the time-out is too long")?,
             machine,
             stopping: false,
+            booting: Booting::new(
+                self.microkit()
+                    .is_some_and(|it| it.config().prints || it.supervisor.is_some()),
+            ),
             waits: Waits::default(),
             outcome: Outcome {
                 ending: Ending::Timeout,
@@ -254,6 +261,13 @@ impl Run<'_> {
             self.stopping = true;
             self.outcome.reason = reason;
             self.deadline = Instant::now() + ANSWER_TIME;
+            if self
+                .image
+                .microkit()
+                .is_some_and(|it| it.supervisor.is_none())
+            {
+                return self.end(Ending::Timeout);
+            }
             // If the emulator has gone, the next read says so.
             let _ = self.send(&[ASK_WAITS]);
         }
@@ -262,12 +276,25 @@ impl Run<'_> {
     fn end(&mut self, ending: Ending) {
         self.emulation = None;
         self.outcome.ending = ending;
+        let boot = self.booting.give_up();
+        self.outcome.log.splice(
+            self.given..self.given,
+            boot.iter().map(|line| printable(line)),
+        );
         self.outcome.log.extend(self.waits.explain());
     }
 
     fn take(&mut self, line: &str) {
+        if line != HALTING && self.booting.takes(line) {
+            return;
+        }
         if let Some(record) = Record::parse(line) {
             return self.take_record(record);
+        }
+        // On Microkit, a prebuilt program prints through the kernel, and may leave a line unfinished.
+        if let Some(mark @ 1..) = line.find(MARK).filter(|_| self.image.microkit().is_some()) {
+            self.take(&line[..mark]);
+            return self.take(&line[mark..]);
         }
         self.outcome.log.push(printable(line));
         if let Some(network) = &mut self.machine.network {

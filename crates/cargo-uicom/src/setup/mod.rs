@@ -9,6 +9,8 @@ pub(crate) mod packages;
 
 use anyhow::Result;
 use uicom_kernel::Config as KernelConfig;
+use uicom_system::Platform;
+use uicom_system::board::Arch;
 
 pub(crate) use cache::Cache;
 use kernel::Kernel;
@@ -16,30 +18,50 @@ use packages::Need;
 
 use crate::machine::Emulator;
 
-/// QEMU for PCs.
-pub(crate) const QEMU: Need = Need::new("qemu-system-x86_64", "qemu-system-x86");
+/// QEMU, for the machine that `platform` runs on.
+pub(crate) fn qemu(platform: &Platform) -> Need {
+    match platform {
+        Platform::Microkit(board) if board.arch() == Arch::Aarch64 => {
+            Need::new("qemu-system-aarch64", "qemu-system-arm")
+        }
+        Platform::Microkit(board) if board.arch() == Arch::Riscv64 => {
+            Need::new("qemu-system-riscv64", "qemu-system-misc")
+        }
+        _ => Need::new("qemu-system-x86_64", "qemu-system-x86"),
+    }
+}
 
-/// What building an image and booting it on `emulators` needs from the system.
-pub(crate) fn needs(cache: &Cache, emulators: &[Emulator]) -> Vec<Need> {
-    let mut needs = kernel::needs(cache);
+/// What building an image for `platform` and booting it on `emulators` needs from the system.
+pub(crate) fn needs(cache: &Cache, platform: &Platform, emulators: &[Emulator]) -> Vec<Need> {
+    let mut needs = match platform {
+        Platform::Uicom => kernel::needs(cache),
+        _ => Vec::new(),
+    };
     for emulator in emulators {
         match emulator {
             Emulator::Bochs => needs.extend(bochs::needs(cache).iter().chain(grub::BIOS_NEEDS)),
-            Emulator::Qemu => needs.push(QEMU),
+            Emulator::Qemu => needs.push(qemu(platform)),
         }
     }
     needs
 }
 
 /// Gets ready to boot on `emulators`, asking for every missing package at once.
-pub(crate) fn prepare(emulators: &[Emulator]) -> Result<()> {
-    prepare_with(emulators, &[])
+pub(crate) fn prepare(platform: &Platform, emulators: &[Emulator]) -> Result<()> {
+    prepare_with(platform, emulators, &[])
 }
 
 /// Like [`prepare`], and asks for `more` in the same breath.
-pub(crate) fn prepare_with(emulators: &[Emulator], more: &[Need]) -> Result<()> {
+pub(crate) fn prepare_with(
+    platform: &Platform,
+    emulators: &[Emulator],
+    more: &[Need],
+) -> Result<()> {
     let cache = Cache::of_user()?;
-    packages::ensure(&cache, &[&needs(&cache, emulators), more].concat())?;
+    packages::ensure(
+        &cache,
+        &[&needs(&cache, platform, emulators), more].concat(),
+    )?;
     if emulators.contains(&Emulator::Bochs) {
         bochs::get(&cache)?;
     }
@@ -48,6 +70,6 @@ pub(crate) fn prepare_with(emulators: &[Emulator], more: &[Need]) -> Result<()> 
 
 /// The kernel that `config` describes, built if it is not in the cache.
 pub fn build_kernel(config: &KernelConfig) -> Result<Kernel> {
-    prepare(&[])?;
+    prepare(&Platform::Uicom, &[])?;
     kernel::get(&Cache::of_user()?, config)
 }

@@ -10,13 +10,15 @@ use std::num::NonZero;
 use std::sync::{Mutex, mpsc};
 use std::thread;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
+use uicom_system::Platform;
 
 use guest::Job;
 use tally::Tally;
 
+use crate::options::PlatformOptions;
 use crate::progress::Reported;
-use crate::{Emulator, Project, Suite, setup};
+use crate::{Emulator, Project, Suite, launch, setup};
 
 /// Run the host tests, and the guest suites on both emulators
 #[derive(clap::Args)]
@@ -38,10 +40,21 @@ pub(crate) struct Test {
     /// Print the suites and test programs that the filter chooses, and build nothing
     #[arg(long)]
     list: bool,
+    #[command(flatten)]
+    platform: PlatformOptions,
 }
 
 impl Test {
     pub(crate) fn run(self) -> Result<()> {
+        let platform = self.platform.platform()?;
+        let mut machine = self.machine;
+        if let Platform::Microkit(board) = &platform {
+            ensure!(
+                !self.host,
+                "--host runs no guest, so it takes no --platform"
+            );
+            launch::board::check(board, *machine.get_or_insert(Emulator::Qemu))?;
+        }
         let project = Project::containing(".")?;
         let filter = self.filter.as_deref().unwrap_or_default();
         let (batches, suites) = (host::batches(&project)?, project.suites()?);
@@ -52,11 +65,13 @@ impl Test {
         let mut choices = filter::choose(&names, filter).into_iter();
         let mut batches = chosen(batches, &mut choices);
         let mut suites = chosen(suites, &mut choices);
-        batches.retain(|_| self.machine.is_none());
+        batches.retain(|_| machine.is_none());
+        suites.retain(|(suite, _)| suite.system.is_some() || matches!(platform, Platform::Uicom));
         suites.retain_mut(|(suite, _)| {
+            suite.set_platform(platform.clone());
             suite
                 .machines
-                .retain(|&emulator| self.machine.is_none_or(|only| only == emulator));
+                .retain(|&emulator| machine.is_none_or(|only| only == emulator));
             !self.host && !suite.machines.is_empty() && (self.long || !suite.long)
         });
         if self.list {
@@ -76,7 +91,7 @@ impl Test {
         if !emulators.is_empty() {
             // An installation in the midst of the tests would hold up every boot.
             let needs = batches.iter().flat_map(|(batch, _)| batch.needs.clone());
-            setup::prepare_with(&emulators, &Vec::from_iter(needs))?;
+            setup::prepare_with(&platform, &emulators, &Vec::from_iter(needs))?;
         }
         let tally = Tally::default();
         // Side by side, since each has stretches that keep only one core busy.

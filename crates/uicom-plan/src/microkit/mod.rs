@@ -39,6 +39,8 @@ use crate::boot::{Activity, BootRecord};
 
 /// The name of the supervisor's protection domain.
 pub const SUPERVISOR: &str = "uicom-supervisor";
+/// The supervisor's first line. The tool shows what came before only if this never comes.
+pub const STARTED: &str = "\x1estarted";
 /// The supervisor's `stack_size`.
 pub const SUPERVISOR_STACK: u64 = 64 << 10;
 /// The name of the protection domain behind [`Timer::Ticker`]. It runs the supervisor's program.

@@ -94,6 +94,7 @@ impl Interrupt {
                     .irq_control_get_msi(source, number, path)
                     .expect("the tool has checked the address");
             }
+            IrqSource::Line { .. } => unreachable!("the tool refuses those on x86-64"),
         }
         Ok(Self { handler, vector })
     }

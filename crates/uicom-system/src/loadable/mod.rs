@@ -9,18 +9,31 @@ use object::elf;
 use object::read::elf::{Dyn, ElfFile64, FileHeader, ProgramHeader, SectionHeader};
 use object::{Architecture, Endianness, Object, ObjectSection, ObjectSymbol};
 
+use crate::board::Arch;
+
 pub(crate) type Elf<'a> = ElfFile64<'a, Endianness>;
 
 /// The section in which `uicom-pd` gives its version. Unlike a symbol, it survives `strip`.
 const VERSION_SECTION: &str = ".uicom.version";
 /// Describes the unwinding of stacks, as `PT_GNU_EH_FRAME` does.
 const PT_GNU_SFRAME: u32 = 0x6474_e554;
+/// Lists the extensions that a RISC-V program uses.
+const PT_RISCV_ATTRIBUTES: u32 = 0x7000_0003;
 /// The tables of functions that start-up code calls, each with its type of section. A linker marks
 /// the table `NAME` with `__NAME_start` and `__NAME_end` if, and only if, some code refers to those.
 const TABLES: [(&str, u32); 3] = [
     ("preinit_array", elf::SHT_PREINIT_ARRAY),
     ("init_array", elf::SHT_INIT_ARRAY),
     ("fini_array", elf::SHT_FINI_ARRAY),
+];
+/// What Microkit's tool writes into every program.
+const MICROKIT_SYMBOLS: [&str; 6] = [
+    "microkit_name",
+    "microkit_passive",
+    "microkit_irqs",
+    "microkit_notifications",
+    "microkit_pps",
+    "microkit_ioports",
 ];
 const LINK_STATICALLY: &str = "link it with -static -no-pie -nostdlib";
 
@@ -38,16 +51,27 @@ fn refuse<T>(cause: impl Into<String>, help: &'static str) -> Result<T, Refusal>
 
 /// Reads an executable for x86-64.
 pub(crate) fn parse(bytes: &[u8]) -> Result<Elf<'_>, Refusal> {
-    const BUILD: &str = "build it for x86-64";
+    parse_for(Arch::X86_64, bytes)
+}
+
+/// Reads an executable for `arch`.
+pub(crate) fn parse_for(arch: Arch, bytes: &[u8]) -> Result<Elf<'_>, Refusal> {
+    let (wanted, build) = match arch {
+        Arch::Aarch64 => (Architecture::Aarch64, "build it for AArch64"),
+        Arch::Riscv64 => (Architecture::Riscv64, "build it for RISC-V"),
+        Arch::X86_64 => (Architecture::X86_64, "build it for x86-64"),
+    };
     let elf = Elf::parse(bytes)
-        .or_else(|cause| refuse(format!("this is not a 64-bit ELF file: {cause}"), BUILD))?;
+        .or_else(|cause| refuse(format!("this is not a 64-bit ELF file: {cause}"), build))?;
     let machine = elf.architecture();
-    if machine != Architecture::X86_64 {
-        let cause = format!("this program is for {machine:?}, not x86-64");
-        return refuse(cause, BUILD);
+    if machine != wanted {
+        return refuse(
+            format!("this program is for {machine:?}, not {arch}"),
+            build,
+        );
     }
     if !elf.is_little_endian() {
-        return refuse("this program is big-endian", BUILD);
+        return refuse("this program is big-endian", build);
     }
     let cause = match elf.elf_header().e_type(elf.endian()) {
         elf::ET_EXEC => return Ok(elf),
@@ -73,6 +97,27 @@ pub(crate) fn check(program: &Elf<'_>, symbols: &Elf<'_>, stack_size: u64) -> Re
         );
     }
     Ok(())
+}
+
+/// Like [`check`], for Microkit. A program without `uicom-pd` gets what Microkit gives any other.
+pub(crate) fn check_for_microkit(
+    program: &Elf<'_>,
+    symbols: &Elf<'_>,
+    stack_size: u64,
+) -> Result<(), Refusal> {
+    if let Some(missing) = MICROKIT_SYMBOLS
+        .iter()
+        .find(|name| address(symbols, name).is_none())
+    {
+        return refuse(
+            format!("this program has no symbol {missing}, so it is not built for Microkit"),
+            "link it with the SDK's libmicrokit.a, and keep its symbols; or name a binary of this workspace",
+        );
+    }
+    match check_runtime(program, symbols)? {
+        true => check(program, symbols, stack_size),
+        false => check_segments(program),
+    }
 }
 
 fn check_headers(program: &Elf<'_>, symbols: &Elf<'_>, stack_size: u64) -> Result<(), Refusal> {
@@ -111,6 +156,7 @@ fn check_headers(program: &Elf<'_>, symbols: &Elf<'_>, stack_size: u64) -> Resul
             // These only describe the program.
             elf::PT_NULL | elf::PT_NOTE | elf::PT_PHDR => {}
             elf::PT_GNU_EH_FRAME | elf::PT_GNU_PROPERTY | PT_GNU_SFRAME => {}
+            PT_RISCV_ATTRIBUTES if program.architecture() == Architecture::Riscv64 => {}
             other => {
                 return refuse(
                     format!("this program has a program header of the unknown type {other:#x}"),

@@ -43,7 +43,7 @@ impl<'a> Reader<'a> {
         Ok(())
     }
 
-    /// An interrupt of Arm or RISC-V, which only Microkit's tool needs to know more of.
+    /// An interrupt of Arm or RISC-V.
     fn numbered_irq(&mut self, pd: PdId, element: Element<'a>) -> Checked<()> {
         if let Some(source) = element.get("pin").or(element.get("pcidev")) {
             let message = format!("an interrupt with a {} is for x86-64", source.key());
@@ -57,7 +57,14 @@ impl<'a> Reader<'a> {
         let what = format_args!("interrupt {number}");
         self.interrupts
             .claim(Claim::Number(number), attribute.span(), what)?;
-        self.id(pd, IdKind::Channel, element).map(drop)
+        let id = self.id(pd, IdKind::Channel, element)?;
+        let source = IrqSource::Line { number };
+        self.system[pd].irqs.push(Irq {
+            id,
+            vector: 0,
+            source,
+        });
+        Ok(())
     }
 
     fn ioapic(&mut self, element: Element<'a>) -> Checked<IrqSource> {

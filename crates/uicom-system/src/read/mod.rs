@@ -14,6 +14,7 @@ mod pool;
 mod reader;
 mod region;
 mod service;
+mod supervisor;
 
 use std::path::Path;
 
@@ -61,11 +62,13 @@ pub(super) fn read(source: Source, platform: &Platform) -> Result<Description, D
         places,
         warnings,
         missing_data,
+        devices,
         ..
     } = reader;
     Ok(Description {
         source,
         system,
+        devices,
         microkit: config.cloned(),
         places,
         warnings,
@@ -107,6 +110,7 @@ impl<'a> Reader<'a> {
             "channel",
             "service",
             "pool",
+            "microkit",
         ];
         root.allow(&[], &[&everywhere, only_microkit].concat())?;
         if root.all("protection_domain").next().is_none() {
@@ -142,5 +146,6 @@ impl<'a> Reader<'a> {
         self.each(root.all("channel"), Self::channel);
         self.each(root.all("service"), Self::service);
         self.each(root.all("pool"), Self::pool);
+        self.each([root], Self::devices);
     }
 }

@@ -9,7 +9,7 @@ use uicom_plan::system::{
 
 use crate::board::{Arch, Config, MAX_ID as MICROKIT_MAX_ID};
 use crate::claims::{Disjoint, Names, Unique};
-use crate::description::PdPlaces;
+use crate::description::{Devices, PdPlaces};
 use crate::diagnostic::{Checked, Diagnostic, MAX_SHOWN, Span, quoted};
 use crate::element::{Attribute, Element};
 use crate::platform::Platform;
@@ -47,6 +47,7 @@ pub(super) struct Reader<'a> {
     pub(super) microkit: Option<&'a Config>,
     pub(super) system: System,
     pub(super) places: Vec<PdPlaces>,
+    pub(super) devices: Devices,
     pub(super) errors: Vec<Diagnostic>,
     pub(super) warnings: Vec<Diagnostic>,
     pub(super) missing_data: Vec<Diagnostic>,
@@ -118,6 +119,7 @@ impl<'a> Reader<'a> {
             microkit,
             system: System::default(),
             places: Vec::new(),
+            devices: Devices::default(),
             errors: Vec::new(),
             warnings: Vec::new(),
             missing_data: Vec::new(),
@@ -190,9 +192,6 @@ impl<'a> Reader<'a> {
         };
         let what = format_args!("{noun} id {id} of {}", quoted(&self.system[pd].name));
         self.ids.claim((pd, kind, id), attribute.span(), what)?;
-        if kind == IdKind::Channel {
-            self.places[pd.index()].channel_ids.insert(id);
-        }
         self.setvar(pd, element.get("setvar_id"), Value::Constant(id.into()))?;
         Ok(id)
     }

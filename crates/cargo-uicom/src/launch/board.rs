@@ -1,0 +1,71 @@
+//! The machines that stand for Microkit's boards.
+
+use anyhow::{Result, bail, ensure};
+use uicom_system::board::{Arch, Board};
+
+use crate::machine::{Emulator, Machine};
+use crate::microkit::Microkit;
+
+/// The boards that can be booted, each with the arguments that make QEMU that machine.
+const BOARDS: [(&str, &str); 3] = [
+    (
+        "qemu_virt_aarch64",
+        "-machine virt,virtualization=on -cpu cortex-a53 -device loader,file=loader.img,addr=0x70000000,cpu-num=0",
+    ),
+    ("qemu_virt_riscv64", "-machine virt -kernel loader.img"),
+    ("x86_64_generic", ""),
+];
+/// In MiB. The kernels of Arm and RISC-V are built for one size.
+const VIRT_MEMORY: u32 = 2048;
+
+/// Fails unless `emulator` can stand for `board`.
+pub(crate) fn check(board: &Board, emulator: Emulator) -> Result<()> {
+    let name = &board.name;
+    if !BOARDS.iter().any(|(known, _)| known == name) {
+        bail!(
+            "only {} can be booted here; `cargo uicom build` writes the image for {name}",
+            BOARDS.map(|(name, _)| name).join(", ")
+        );
+    }
+    ensure!(
+        emulator == Emulator::Qemu || (emulator, board.arch()) == (Emulator::Bochs, Arch::X86_64),
+        "{name} cannot run on {emulator}; use --machine qemu"
+    );
+    Ok(())
+}
+
+/// QEMU's arguments for a board that is not a PC.
+pub(super) fn arguments(board: &Board) -> impl Iterator<Item = &'static str> {
+    let known = BOARDS.iter().filter(|(name, _)| *name == board.name);
+    known.flat_map(|(_, arguments)| arguments.split(' '))
+}
+
+/// Gives `machine` the cores and memory that the kernel was built for, where those are fixed.
+pub(super) fn fit(machine: &mut Machine, microkit: &Microkit, cores_used: usize) -> Result<()> {
+    check(&microkit.board, machine.emulator)?;
+    let (name, config) = (&microkit.board.name, microkit.config());
+    if config.arch == Arch::X86_64 {
+        let cores = machine.cores.unwrap_or(cores_used);
+        ensure!(
+            cores >= cores_used,
+            "the system uses {cores_used} cores, and the machine has {cores}"
+        );
+        return Ok(());
+    }
+    let cores = usize::from(config.cores);
+    ensure!(
+        machine.cores.is_none_or(|asked| asked == cores),
+        "the configuration {} of {name} needs exactly {cores} core(s)",
+        config.name
+    );
+    ensure!(
+        [Machine::ENOUGH_MEMORY, VIRT_MEMORY].contains(&machine.memory),
+        "{name} needs exactly {VIRT_MEMORY} MiB of memory"
+    );
+    ensure!(
+        machine.medium.is_none() && !machine.uefi,
+        "{name} boots from no medium, and has no UEFI firmware"
+    );
+    (machine.cores, machine.memory) = (Some(cores), VIRT_MEMORY);
+    Ok(())
+}

@@ -1,0 +1,56 @@
+//! Keeping the chatter of Microkit's boot out of the log, unless the boot fails.
+
+use uicom_plan::microkit::STARTED;
+
+/// The last that a kernel which prints says before the system's own programs run.
+const MONITOR_STARTED: &str = "Microkit Monitor started";
+/// Far more than any boot writes.
+const MAX_LINES: usize = 1000;
+
+/// What the firmware, the loader and the kernel have written, until the system is up.
+#[derive(Default)]
+pub(super) struct Booting(Option<Vec<String>>);
+
+impl Booting {
+    pub(super) fn new(holds_back: bool) -> Self {
+        Self(holds_back.then(Vec::new))
+    }
+
+    /// Says whether `line` is part of the boot.
+    pub(super) fn takes(&mut self, line: &str) -> bool {
+        if line.ends_with(STARTED) || (self.0.is_some() && line.contains(MONITOR_STARTED)) {
+            self.0 = None;
+            return true;
+        }
+        let Some(lines) = &mut self.0 else {
+            return false;
+        };
+        if lines.len() == MAX_LINES {
+            lines.remove(0);
+        }
+        lines.push(line.into());
+        true
+    }
+
+    /// What was written by a boot that has not finished.
+    pub(super) fn give_up(&mut self) -> Vec<String> {
+        self.0.take().unwrap_or_default()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_boot_is_shown_only_if_it_fails() {
+        for last in [STARTED, "MON|INFO: Microkit Monitor started!"] {
+            let mut booting = Booting::new(true);
+            assert!(booting.takes("LDR|INFO: jumping to kernel") && booting.takes(last));
+            assert!(!booting.takes("hello") && booting.give_up().is_empty());
+        }
+        let mut booting = Booting::new(true);
+        booting.takes("out of memory");
+        assert_eq!(booting.give_up(), ["out of memory"]);
+    }
+}

@@ -1,0 +1,117 @@
+//! The timer and the console that the supervisor gets on a board.
+
+use uicom_plan::System;
+use uicom_plan::microkit::{Clock, Console, Interrupt, Target, Timer};
+use uicom_plan::system::{IrqSource, MAX_IRQ_VECTOR, Placement};
+
+use crate::board::{Arch, Config};
+use crate::description::Devices;
+use crate::diagnostic::{Checked, Diagnostic};
+use crate::element::Element;
+
+const PAGE: u64 = 0x1000;
+
+/// The file's own devices, or else the board's. One that the system claims for itself is replaced
+/// by what needs no device.
+pub(super) fn target(
+    root: Element<'_>,
+    system: &System,
+    config: &Config,
+    named: &Devices,
+) -> Checked<Target> {
+    if named.console.is_some_and(|it| !is_console_free(system, it)) {
+        let element = root.all("microkit").next().unwrap_or(root);
+        return Err(element.error("a memory region of the system has this UART's address too"));
+    }
+    let timer = timer(system, config).filter(|&timer| is_timer_free(system, timer));
+    let console = console(system, config).filter(|&console| is_console_free(system, console));
+    let without_device = if config.prints {
+        Console::Kernel
+    } else {
+        Console::None
+    };
+    Ok(Target {
+        ipc_buffer: config.ipc_buffer(),
+        labels: config.labels,
+        has_debug_api: config.debug_api,
+        cpus: match config.arch {
+            // A PC's kernel starts the cores that it finds.
+            Arch::X86_64 => config.cores.min(system.cores().max(2) as u8),
+            _ => config.cores,
+        },
+        clock: config.clock_hz.map_or(Clock::MeasuredTsc, Clock::Hz),
+        timer: named.timer.or(timer).unwrap_or(Timer::Ticker),
+        console: named.console.or(console).unwrap_or(without_device),
+    })
+}
+
+pub(super) fn warning(root: Element<'_>, config: &Config, target: Target) -> Option<Diagnostic> {
+    let message = format!(
+        "the log goes nowhere: the kernel of {} does not print, and the supervisor has no UART",
+        config.name
+    );
+    let help =
+        "use a debug configuration, or name a console, as in <microkit uart=\"pl011@0x9000000\" />";
+    (target.console == Console::None).then(|| Diagnostic::warning(root.span(), message).help(help))
+}
+
+fn timer(system: &System, config: &Config) -> Option<Timer> {
+    match config.arch {
+        Arch::Aarch64 => config.user_timer.then_some(Timer::ArmGeneric),
+        Arch::Riscv64 => config.is_qemu.then_some(Timer::Goldfish {
+            address: 0x10_1000,
+            irq: 11,
+        }),
+        Arch::X86_64 => {
+            let irqs = || system.pds.iter().flat_map(|pd| &pd.irqs);
+            let vector = (0..=MAX_IRQ_VECTOR).rfind(|&it| irqs().all(|irq| irq.vector != it));
+            vector.map(|vector| Timer::Pit { vector })
+        }
+    }
+}
+
+fn console(system: &System, config: &Config) -> Option<Console> {
+    match config.arch {
+        Arch::Aarch64 => config.is_qemu.then_some(Console::Pl011(0x900_0000)),
+        Arch::Riscv64 => config.is_qemu.then_some(Console::Ns16550(0x1000_0000)),
+        Arch::X86_64 => Some(Console::Ports(system.console.base)),
+    }
+}
+
+fn is_timer_free(system: &System, timer: Timer) -> bool {
+    let mut irqs = system.pds.iter().flat_map(|pd| &pd.irqs);
+    let has_interrupt = irqs.any(|irq| match (irq.source, timer.interrupt()) {
+        (IrqSource::Line { number }, Some(Interrupt::Level(own))) => number == u64::from(own),
+        (IrqSource::IoApic { ioapic: 0, pin, .. }, Some(Interrupt::Pin { pin: own, .. })) => {
+            pin == own
+        }
+        _ => false,
+    });
+    !has_interrupt
+        && match timer {
+            Timer::Pit { .. } => are_ports_free(system, Timer::PIT_PORTS, 4),
+            Timer::Goldfish { address, .. } => is_page_free(system, address),
+            _ => true,
+        }
+}
+
+fn is_console_free(system: &System, console: Console) -> bool {
+    match console {
+        Console::Pl011(address) | Console::Ns16550(address) => is_page_free(system, address),
+        Console::Ports(first) => are_ports_free(system, first, 8),
+        _ => true,
+    }
+}
+
+fn are_ports_free(system: &System, first: u16, count: u16) -> bool {
+    let mut ranges = system.pds.iter().flat_map(|pd| &pd.io_ports);
+    ranges.all(|ports| ports.last < first || ports.first > first + (count - 1))
+}
+
+fn is_page_free(system: &System, address: u64) -> bool {
+    let page = address - address % PAGE;
+    system.regions.iter().all(|region| match region.placement {
+        Placement::At(start) => !(start..start + region.size).contains(&page),
+        _ => true,
+    })
+}
