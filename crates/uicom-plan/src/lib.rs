@@ -19,6 +19,8 @@ pub mod protocol;
 pub mod report;
 pub mod selection;
 #[cfg(feature = "alloc")]
+pub mod supervision;
+#[cfg(feature = "alloc")]
 pub mod system;
 
 #[cfg(feature = "alloc")]

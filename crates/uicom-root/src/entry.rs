@@ -11,12 +11,12 @@ use uicom_plan::boot::PAGE_SIZE;
 use uicom_plan::image::{Header, Image};
 use uicom_plan::needs::Needs;
 use uicom_plan::report::{ROOT, Record, Verdict};
+use uicom_plan::supervision::{Console, return_addresses};
 
 use crate::error::BootError;
 use crate::init_thread;
-use crate::machine::console::{self, say};
+use crate::machine::console::{self, Serial, say};
 use crate::memory::heap;
-use crate::postmortem;
 use crate::root::Root;
 
 const STACK_SIZE: usize = 64 << 10;
@@ -81,7 +81,7 @@ fn boot(info: &BootInfo, image: &'static [u8]) -> Result<Root, BootError> {
 
 /// Tells the tool how the run ended, and stops the root's thread.
 pub(crate) fn halt(verdict: Verdict, reason: &str) -> ! {
-    console::record(Record::Exit { verdict, reason });
+    Serial.record(Record::Exit { verdict, reason });
     loop {
         let _ = init_thread::TCB.tcb_suspend();
     }
@@ -99,7 +99,7 @@ fn panic(info: &PanicInfo) -> ! {
         (offset < STACK_SIZE as u64 && offset.is_multiple_of(8))
             .then(|| unsafe { (address as *const u64).read_volatile() })
     };
-    let trace = iter::once(ip).chain(postmortem::return_addresses(bp, read));
-    postmortem::print_backtrace(ROOT, trace);
+    let trace = iter::once(ip).chain(return_addresses(bp, read));
+    Serial.backtrace(ROOT, trace);
     halt(Verdict::Panic, "the root task panicked")
 }

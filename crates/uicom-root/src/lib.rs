@@ -14,9 +14,7 @@
 extern crate alloc;
 
 mod broker;
-mod deadlock;
 mod domain;
-mod drain;
 mod entry;
 mod error;
 mod init_thread;
@@ -29,9 +27,7 @@ mod postmortem;
 mod region;
 mod requests;
 mod root;
+mod run;
 mod share;
-mod standstill;
 mod supervisor;
 mod timer;
-mod verdict;
-mod waits;

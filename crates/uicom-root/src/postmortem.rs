@@ -6,14 +6,10 @@ use core::{fmt, iter};
 use sel4_abi::Fault;
 use uicom_plan::boot::PAGE_SIZE;
 use uicom_plan::protocol::{Ending, Frame};
-use uicom_plan::report::Record;
+use uicom_plan::supervision::{Console, return_addresses};
 
 use crate::domain::{Domain, Instance};
-use crate::machine::console::{self, say};
-
-const MAX_FRAMES: usize = 32;
-/// The most lines of a panic's message or an error. The rest shares the last.
-const MAX_LINES: usize = 32;
+use crate::machine::console::{Serial, say};
 
 // Bits of a page fault's error code.
 const PAGE_PRESENT: u64 = 1 << 0;
@@ -36,11 +32,11 @@ pub(crate) fn report(domain: &mut Domain, cause: Cause) -> Ending {
     let (ending, trace) = match cause {
         Cause::Exited => return Ending::Exited,
         Cause::Failed(error) => {
-            print_text(name, "returned an error", error);
+            Serial.last_words(name, "returned an error", error);
             return Ending::Failed;
         }
         Cause::Panicked { text, frame } => {
-            print_text(name, "panicked", text);
+            Serial.last_words(name, "panicked", text);
             (Ending::Panicked, backtrace(instance, frame.ip, frame.bp))
         }
         Cause::Fault { thread, fault } => {
@@ -54,16 +50,10 @@ pub(crate) fn report(domain: &mut Domain, cause: Cause) -> Ending {
     };
     // A domain that keeps crashing in one place would fill the console.
     if trace != domain.last_backtrace {
-        print_backtrace(name, trace.iter().copied());
+        Serial.backtrace(name, trace.iter().copied());
         domain.last_backtrace = trace;
     }
     ending
-}
-
-fn print_text(name: &str, what: &str, text: &str) {
-    let mut lines = text.trim_end().splitn(MAX_LINES, '\n');
-    say!("{name} {what}: {}", lines.next().unwrap_or_default());
-    lines.for_each(|line| say!("  {line}"));
 }
 
 fn report_fault(name: &str, instance: &Instance, fault: Fault) -> Ending {
@@ -133,43 +123,4 @@ fn backtrace(instance: &Instance, ip: u64, bp: u64) -> Vec<u64> {
             .find_map(|(stack, _)| stack.read_word(address))
     };
     iter::once(ip).chain(return_addresses(bp, read)).collect()
-}
-
-/// Follows a chain of frame pointers, which may be damaged or circular.
-pub(crate) fn return_addresses(
-    mut bp: u64,
-    read: impl Fn(u64) -> Option<u64>,
-) -> impl Iterator<Item = u64> {
-    let step = move || {
-        let address = read(bp.checked_add(8)?)?;
-        bp = read(bp)?;
-        (address != 0).then_some(address)
-    };
-    iter::from_fn(step).take(MAX_FRAMES - 1)
-}
-
-pub(crate) fn print_backtrace(pd: &str, addresses: impl Iterator<Item = u64>) {
-    for (depth, address) in (0..).zip(addresses) {
-        console::record(Record::Frame { pd, depth, address });
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    fn walk(stack: &[u64], bp: u64) -> Vec<u64> {
-        return_addresses(bp, |address| stack.get(address as usize / 8).copied()).collect()
-    }
-
-    #[test]
-    fn a_chain_ends_where_it_leaves_the_stack() {
-        assert_eq!(walk(&[16, 0xa, 999, 0xb], 0), [0xa, 0xb]);
-        assert_eq!(walk(&[16, 0xa], u64::MAX), []);
-    }
-
-    #[test]
-    fn a_circular_chain_ends() {
-        assert_eq!(walk(&[0, 0xa], 0), [0xa; MAX_FRAMES - 1]);
-    }
 }

@@ -4,20 +4,18 @@ use core::fmt::Display;
 
 use sel4_abi::{Fault, Message, Word};
 use serde::Serialize;
-use uicom_plan::protocol::{self, Level, MAX_MESSAGE, REQUEST_LABEL, Refusal, Request, Resources};
-use uicom_plan::report::Record;
+use uicom_plan::protocol::{self, MAX_MESSAGE, REQUEST_LABEL, Refusal, Request, Resources};
+use uicom_plan::supervision::Console;
 use uicom_plan::system::PdId;
 use zerocopy::IntoBytes;
 
 use crate::domain::Sender;
-use crate::machine::console::{self, say};
+use crate::machine::console::Serial;
 use crate::machine::{clock, interrupt, uintr};
 use crate::memory::{self, heap};
 use crate::postmortem::Cause;
 use crate::root::Root;
 
-/// The most bytes that one log request can make the root spend on repeating the sender's name.
-const MAX_PREFIX_BYTES: usize = 2048;
 /// The longest reply, in words: a pool, with all its members.
 const MAX_REPLY: usize = 72;
 
@@ -70,10 +68,10 @@ impl Root {
             Request::Fail(error) => return Err(Cause::Failed(error)),
             Request::Panic { text, frame } => return Err(Cause::Panicked { text, frame }),
             Request::Log { level, text } => {
-                log(self[pd].name(), level, text);
+                self.log(self[pd].name(), level, text);
                 Reply::done()
             }
-            Request::Report(body) => Reply::new(report(body)),
+            Request::Report(body) => Reply::new(self.report(body)),
 
             Request::Listen(name) => Reply::new(self.listen(pd, name)),
             Request::Accept(listener) => Reply::new(self.accept(pd, listener)),
@@ -113,9 +111,7 @@ impl Root {
 
     /// Says on the console who asked for what, since the asker may not.
     pub(crate) fn not_granted(&self, pd: PdId, what: impl Display) -> Refusal {
-        let name = self[pd].name();
-        say!("{name} asked for {what}, which the system file does not grant it");
-        Refusal::NotGranted
+        Serial.not_granted(self[pd].name(), format_args!("{what}"))
     }
 
     fn resources(&self) -> Resources {
@@ -128,27 +124,4 @@ impl Root {
             root_heap: heap::used() as u64,
         }
     }
-}
-
-fn log(name: &str, level: Level, text: &str) {
-    let level = match level {
-        Level::Error => "error: ",
-        Level::Warn => "warning: ",
-        Level::Info => "",
-        Level::Debug => "debug: ",
-        Level::Trace => "trace: ",
-    };
-    let most_lines = MAX_PREFIX_BYTES / (name.len() + level.len() + "[] ".len());
-    let text = text.strip_suffix('\n').unwrap_or(text);
-    for line in text.splitn(most_lines, '\n') {
-        console::line(format_args!(
-            "[{name}] {level}{}",
-            line.trim_end_matches('\r')
-        ));
-    }
-}
-
-fn report(body: &str) -> Result<(), Refusal> {
-    let record = Record::parse_body(body).filter(Record::allowed_from_pd);
-    record.map(console::record).ok_or(Refusal::Invalid)
 }

@@ -1,22 +1,20 @@
 //! The root task's state, and its one loop.
 
-use alloc::string::String;
 use alloc::vec::Vec;
+use core::cell::RefCell;
 use core::ops::{Index, IndexMut};
 
 use sel4_abi::{Badge, BootInfo, CapRights, ObjectBlueprint, cap_type};
 use uicom_plan::System;
 use uicom_plan::image::Image;
 use uicom_plan::needs::Needs;
-use uicom_plan::protocol::Ending;
-use uicom_plan::report::{ASK_WAITS, Verdict};
+use uicom_plan::report::ASK_WAITS;
+use uicom_plan::supervision::{Run, report_waits};
 use uicom_plan::system::{IrqSource, PdId};
 
 use crate::broker::Broker;
 use crate::domain::{Domain, Instance, State};
-use crate::drain::Drain;
 use crate::error::{BootError, Building};
-use crate::init_thread;
 use crate::machine::console::{self, say};
 use crate::machine::interrupt::{self, Interrupt};
 use crate::machine::{Machine, clock};
@@ -25,8 +23,8 @@ use crate::pool::Pool;
 use crate::postmortem::Cause;
 use crate::region::{self, Region};
 use crate::share::Ledger;
-use crate::standstill::Watch;
 use crate::timer::Timer;
+use crate::{entry, init_thread};
 
 // The badges of the root's own interrupts.
 const TIMER: Badge = 1 << 0;
@@ -42,11 +40,8 @@ pub(crate) struct Root {
     pub(crate) broker: Broker,
     pub(crate) timer: Timer,
     pub(crate) ledger: Ledger,
-    pub(crate) watch: Watch,
-    /// Present once the run is ending.
-    pub(crate) drain: Option<Drain>,
-    /// Why the run will fail when it ends.
-    pub(crate) failure: Option<(Verdict, String)>,
+    /// In a cell, since it decides by looking at all the rest.
+    pub(crate) run: RefCell<Run>,
     pub(crate) own_space: Space,
     /// Receives every request and fault.
     pub(crate) endpoint: Object<cap_type::Endpoint>,
@@ -113,9 +108,7 @@ impl Root {
             broker: Broker::default(),
             timer,
             ledger: Ledger::new(machine.clock, system.pds.len()),
-            watch: Watch::new(system),
-            drain: None,
-            failure: None,
+            run: RefCell::new(Run::new(system)),
             own_space,
             endpoint: Object::new(ObjectBlueprint::ENDPOINT)?,
             spare_slot: Slot::new()?,
@@ -140,8 +133,7 @@ impl Root {
         self.domains
             .iter()
             .for_each(|domain| domain.running().start());
-        self.finish_if_done(Ending::Exited);
-        self.start_watch();
+        self.decide(Run::start);
         loop {
             self.timer.end_job();
             let message = self.endpoint.cap().recv();
@@ -179,14 +171,9 @@ impl Root {
             });
         }
         self.timer.wake_by(next);
-        if self.watch.due <= now {
-            self.look_for_standstill();
+        if let Some((pd, id)) = self.decide(Run::on_timer) {
+            self.end_for_deadlock(pd, id);
         }
-        if self.drain.as_ref().is_some_and(|drain| drain.due <= now) {
-            self.go_on_draining();
-        }
-        let drain = self.drain.as_ref().map_or(u64::MAX, |drain| drain.due);
-        self.timer.wake_by(self.watch.due.min(drain));
 
         // Restarts take long, so they come last, and one at a time.
         let is_due =
@@ -200,7 +187,8 @@ impl Root {
         // Unmask first: an edge that comes while the pin is masked is lost.
         self.serial.iter().for_each(Interrupt::unmask);
         if console::received().any(|byte| byte == ASK_WAITS) {
-            self.report_waits();
+            let end = report_waits(self);
+            entry::halt(end.verdict, &end.reason);
         }
     }
 }

@@ -4,7 +4,7 @@ use core::sync::atomic::Ordering::Relaxed;
 use core::time::Duration;
 
 use uicom_plan::protocol::{Ending, Refusal};
-use uicom_plan::system::{PdId, Policy};
+use uicom_plan::system::PdId;
 
 use crate::domain::{Domain, Instance, State};
 use crate::error::Exhausted;
@@ -22,25 +22,8 @@ impl Root {
     pub(crate) fn on_end(&mut self, pd: PdId, cause: Cause, began: u64) {
         self[pd].running().stop();
         let ending = postmortem::report(&mut self[pd], cause);
-        let (name, supervision) = (self[pd].name(), self.system[pd].supervision);
-        let policy = match ending {
-            Ending::Exited => supervision.on_exit,
-            _ => supervision.on_fault,
-        };
         let restarts = self[pd].restarts;
-        let restart = match policy {
-            Policy::StayDown => false,
-            Policy::StopSystem | Policy::FailRun => {
-                self.judge(pd, ending, policy);
-                false
-            }
-            Policy::Restart if supervision.restart_limit.is_none_or(|most| restarts < most) => true,
-            Policy::Restart => {
-                say!("{name} has reached its restart_limit of {restarts}, and stays down");
-                false
-            }
-        };
-
+        let restart = self.decide(|run, root| run.on_end(root, pd, ending, restarts));
         let next = if restart {
             State::Starting(0)
         } else {
@@ -50,29 +33,9 @@ impl Root {
         self.tell_parent(pd, true);
         self.ledger.charge(pd, began);
         if restart {
-            self.restart_after(pd, supervision.restart_backoff);
+            self.restart_after(pd, self.system[pd].supervision.restart_backoff);
         }
-        if policy == Policy::StopSystem {
-            self.begin_drain();
-        }
-        self.finish_if_done(ending);
-    }
-
-    /// Once the run is ending, a domain may fail only because its peers have left. That is not held
-    /// against the run, unless it is a crash in the midst of the work that the run waits for.
-    fn judge(&mut self, pd: PdId, ending: Ending, policy: Policy) {
-        let is_excused = |drain| ending == Ending::Failed || !self.has_work(drain, pd);
-        match (ending, self.drain.as_ref().is_some_and(is_excused)) {
-            (Ending::Exited, _) => return,
-            (_, false) => self.count_against_run(pd, ending),
-            (_, true) => {}
-        }
-        // Before anything is reclaimed, since it may be a driver whose device still writes.
-        match (policy, &self.drain) {
-            (Policy::StopSystem, Some(_)) => self.cut_drain_short(),
-            (Policy::StopSystem, None) => self.finish(),
-            _ => {}
-        }
+        self.decide(|run, root| run.after_end(root, pd, ending));
     }
 
     /// Takes back all that `pd` holds, and tells its peers. Whatever else must hear of every
@@ -81,7 +44,7 @@ impl Root {
         // Peers are told only once it can write nothing more.
         self[pd].instance().inspect(|instance| instance.stop());
         self.timer.forget(pd);
-        self.report_unread_at_end(pd, ending == Ending::Exited);
+        (self.run.borrow_mut()).report_unread_at_end(self, pd, ending == Ending::Exited);
         self.reclaim_buffers(pd);
         self.close_all(pd, ending);
         let domain = &mut self[pd];
@@ -179,7 +142,7 @@ impl Root {
     pub(crate) fn stop_child(&mut self, parent: PdId, id: u8) -> Result<(), Refusal> {
         let child = self.child(parent, id)?;
         self.stop(child);
-        self.finish_if_done(Ending::Stopped);
+        self.decide(|run, root| run.finish_if_done(root, Ending::Stopped));
         Ok(())
     }
 

@@ -4,16 +4,16 @@ use core::mem;
 
 use uicom_plan::boot::Status;
 use uicom_plan::protocol::{Ending, Refusal};
+use uicom_plan::supervision::Console;
 use uicom_plan::system::PdId;
 
 use super::{Link, Waiting};
-use crate::machine::console::say;
 use crate::root::Root;
 
 impl Root {
     pub(crate) fn close(&mut self, pd: PdId, id: u16) -> Result<(), Refusal> {
         self[pd].running().end(id)?;
-        self.report_unread_at_close(pd, id);
+        (self.run.borrow_mut()).report_unread_at_close(self, pd, id);
         self.remove_end(pd, id, Status::Closed);
         self.show_backlog(pd);
         Ok(())
@@ -27,7 +27,7 @@ impl Root {
                 self[end.peer()].name(),
                 &end.route.spec.name,
             );
-            say!("{name} has cut {peer} off from service {service:?} for misbehaving");
+            self.say_cut_off(name, peer, service);
         }
         self.tell_peer(pd, id, Status::Misbehaved);
         self.sever(pd, id, Status::Misbehaved);

@@ -4,8 +4,10 @@ use alloc::boxed::Box;
 use alloc::rc::Rc;
 use alloc::vec::Vec;
 
+use uicom::platform::Role;
 use uicom_plan::boot::{MAX_CONNECTIONS, Status};
 use uicom_plan::protocol::{self, Peer, Refusal};
+use uicom_plan::supervision::{self, Link, Rings};
 use uicom_plan::system::PdId;
 
 use super::doorbell::Bell;
@@ -16,17 +18,6 @@ use crate::error::Exhausted;
 use crate::memory::{Access, Drawn, Frames, Mapping};
 use crate::pool::Sweeper;
 use crate::root::Root;
-
-/// Where the other end is.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Link {
-    /// In the server's backlog.
-    Unaccepted,
-    /// Held under this id, and linked back to this end.
-    Open(u16),
-    /// Closed, crashed or cut off.
-    Gone,
-}
 
 pub(crate) struct End {
     pub(crate) route: &'static Route,
@@ -44,6 +35,28 @@ pub(crate) struct End {
 impl End {
     pub(crate) fn peer(&self) -> PdId {
         self.route.party(self.side.other()).0
+    }
+
+    /// What supervision sees of it, given its status word.
+    pub(crate) fn view(&self, status: Status) -> supervision::End<'_> {
+        supervision::End {
+            service: self.route.service,
+            role: match self.side {
+                Side::Client => Role::Client,
+                Side::Server => Role::Server,
+            },
+            peer: self.peer(),
+            generation: self.generation,
+            link: self.link,
+            is_cut_off: status == Status::Misbehaved,
+            rings: self.shared.frames(),
+        }
+    }
+}
+
+impl Rings for Frames {
+    fn word(&self, index: usize) -> u64 {
+        self.read_word(8 * index as u64)
     }
 }
 

@@ -6,7 +6,6 @@
 mod close;
 mod doorbell;
 mod end;
-mod flow;
 mod quota;
 mod route;
 
@@ -15,16 +14,17 @@ use alloc::rc::Rc;
 use alloc::vec::Vec;
 use core::sync::atomic::Ordering::Relaxed;
 
+use uicom::platform::Role;
 use uicom_plan::System;
 use uicom_plan::boot::Status;
 use uicom_plan::needs::Needs;
 use uicom_plan::protocol::{self, Ending, Listener, Refusal};
+use uicom_plan::supervision::{self, Link};
 use uicom_plan::system::{PdId, ServiceId};
 
 use self::doorbell::must_interrupt;
+pub(crate) use self::end::Ends;
 use self::end::{Common, Connection};
-pub(crate) use self::end::{Ends, Link};
-pub(crate) use self::flow::Flow;
 use self::quota::{Load, Tally};
 use self::route::{Route, Side};
 use crate::domain::{Domain, Instance, State};
@@ -61,6 +61,24 @@ impl Broker {
             backlogs: system.services.iter().map(|_| BTreeMap::new()).collect(),
             generations: 0,
         })
+    }
+
+    /// What supervision sees of the ends that the server of `service` has yet to accept.
+    pub(crate) fn unaccepted(
+        &self,
+        service: ServiceId,
+    ) -> impl Iterator<Item = supervision::End<'_>> {
+        self.backlogs[service.index()]
+            .values()
+            .map(move |waiting| supervision::End {
+                service,
+                role: Role::Server,
+                peer: waiting.connection.route.client.pd,
+                generation: waiting.connection.generation,
+                link: waiting.client_end.map_or(Link::Gone, Link::Open),
+                is_cut_off: waiting.client_end == Err(Status::Misbehaved),
+                rings: &*waiting.connection.shared,
+            })
     }
 
     fn waiting(&self) -> impl Iterator<Item = &Waiting> {

@@ -7,7 +7,7 @@ use uicom_plan::protocol::Doorbell;
 use uicom_plan::system::{ChannelEnd, PdId};
 
 use super::cspace::{CSpace, call_slot, io_ports_slot, signal_slot};
-use super::{Domain, Sender, is_rung_by, receives_calls};
+use super::{Domain, Sender, is_rung_by};
 use crate::error::Exhausted;
 use crate::init_thread;
 use crate::root::Root;
@@ -28,7 +28,7 @@ pub(super) fn fill(cspace: &CSpace, root: &Root, domain: &Domain) -> Result<(), 
     if is_rung_by(system, pd, Doorbell::Endpoint) {
         cspace.grant(slot::DOORBELL, domain.doorbell.cap(), CapRights::READ, 0);
     }
-    if receives_calls(system, pd) {
+    if system.receives_calls(pd) {
         cspace.grant(slot::CALLS, domain.calls.cap(), CapRights::READ, 0);
     }
     if let Some(bench) = root.machine.bench {

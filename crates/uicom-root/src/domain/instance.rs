@@ -14,7 +14,7 @@ use uicom_plan::protocol::{Doorbell, MAX_STACK_BYTES, Refusal};
 use uicom_plan::system::{PdId, RUNTIME_WINDOW, ServiceId, USER_TOP};
 
 use super::cspace::CSpace;
-use super::{Domain, is_rung_by, receives_calls};
+use super::{Domain, is_rung_by};
 use crate::broker::Ends;
 use crate::error::Exhausted;
 use crate::machine::interrupt::Interrupt;
@@ -91,7 +91,7 @@ impl Instance {
         let build = || Self::build(root, domain);
         let (mut instance, drawn) = match domain.reservation.get() {
             Some(reservation) => reservation.draw(build)?,
-            None if domain.can_restart() => {
+            None if domain.spec.can_restart() => {
                 let (instance, drawn) = Reservation::keep(build)?;
                 domain.reservation.get_or_init(|| drawn.reservation);
                 (instance, Some(drawn))
@@ -201,7 +201,7 @@ impl Instance {
             },
             waitpkg: machine.waitpkg,
             receives_endpoint_doorbells: is_rung_by(system, id, Doorbell::Endpoint),
-            receives_calls: receives_calls(system, id),
+            receives_calls: system.receives_calls(id),
             has_budget: domain.budget.is_some(),
             lines: domain.lines,
             name: Name::new(domain.name()),

@@ -17,7 +17,7 @@ use uicom_plan::System;
 use uicom_plan::boot::{Lines, ROOT_LINE};
 use uicom_plan::image::Image;
 use uicom_plan::protocol::{Doorbell, Ending};
-use uicom_plan::system::{PdId, Policy, ProtectionDomain};
+use uicom_plan::system::{PdId, ProtectionDomain};
 
 use self::budget::Budget;
 pub(crate) use self::instance::{Instance, Sender};
@@ -75,9 +75,7 @@ impl Domain {
             let cause = format!("it runs on core {cpu}, and this machine's last core is {last}");
             return Err(BootError(cause));
         }
-        let channel_ids = system.channels_of(id).map(|(own, _)| own.id);
-        let ids = channel_ids.chain(spec.irqs.iter().map(|irq| irq.id));
-        let lines = Lines::new(ids.fold(0, |ids, id| ids | 1 << id));
+        let lines = Lines::new(system.ids_of(id));
         let interrupts = spec.irqs.iter().map(|irq| {
             Interrupt::new(irq.source, Vector::reserved(irq.vector)).building("interrupt", irq.id)
         });
@@ -135,14 +133,6 @@ impl Domain {
         self.budget.as_ref().map_or(0, Budget::overruns)
     }
 
-    fn can_restart(&self) -> bool {
-        let policies = [
-            self.spec.supervision.on_exit,
-            self.spec.supervision.on_fault,
-        ];
-        self.spec.parent.is_some() || policies.contains(&Policy::Restart)
-    }
-
     pub(crate) fn is_down(&self) -> bool {
         matches!(self.state, State::Down(_))
     }
@@ -169,8 +159,4 @@ pub(crate) fn is_rung_by(system: &System, pd: PdId, doorbell: Doorbell) -> bool 
                 || (client.pd, client.reply_doorbell) == (pd, doorbell)
         })
     })
-}
-
-pub(crate) fn receives_calls(system: &System, pd: PdId) -> bool {
-    system.channels_of(pd).any(|(_, other)| other.pp)
 }

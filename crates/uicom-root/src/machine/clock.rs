@@ -26,6 +26,18 @@ impl Clock {
         }
     }
 
+    /// The time since the epoch.
+    pub(crate) fn elapsed(self) -> Duration {
+        let ticks = now().saturating_sub(self.epoch);
+        let nanos = u128::from(ticks % self.hz) * 1_000_000_000 / u128::from(self.hz);
+        Duration::new(ticks / self.hz, nanos as u32)
+    }
+
+    /// A tick at which [`Clock::elapsed`] has reached `elapsed`.
+    pub(crate) fn time_at(self, elapsed: Duration) -> u64 {
+        self.epoch + self.ticks(elapsed) + 1
+    }
+
     pub(crate) fn ticks(self, duration: Duration) -> u64 {
         let ticks = duration.as_nanos().saturating_mul(self.hz.into()) / 1_000_000_000;
         ticks.try_into().unwrap_or(u64::MAX)

@@ -1,9 +1,10 @@
 //! The serial port. Only the root writes to it, a whole line at a time, so lines never mix.
 
-use core::fmt::{self, Display, Write};
+use core::fmt::{self, Write};
 use core::sync::atomic::{AtomicU8, AtomicU16, Ordering::Relaxed};
 
 use uicom_plan::report::{Record, Text};
+use uicom_plan::supervision::Console;
 
 use super::{port_in, port_out};
 
@@ -63,19 +64,25 @@ pub(crate) fn received() -> impl Iterator<Item = u8> {
 /// Prints a line of the root's own.
 macro_rules! say {
     ($($format:tt)*) => {
-        $crate::machine::console::line(format_args!("uicom: {}", format_args!($($format)*)))
+        uicom_plan::supervision::Console::say(
+            &$crate::machine::console::Serial,
+            format_args!($($format)*),
+        )
     };
 }
 pub(crate) use say;
 
-/// Prints one line, in which nothing can pass for a record or an escape sequence.
-pub(crate) fn line(text: impl Display) {
-    // The port reports no errors.
-    let _ = write!(Port, "{}\r\n", Text(text));
-}
+/// The port reports no errors.
+pub(crate) struct Serial;
 
-pub(crate) fn record(record: Record) {
-    let _ = write!(Port, "{record}\r\n");
+impl Console for Serial {
+    fn line(&self, text: fmt::Arguments) {
+        let _ = write!(Port, "{}\r\n", Text(text));
+    }
+
+    fn record(&self, record: Record) {
+        let _ = write!(Port, "{record}\r\n");
+    }
 }
 
 struct Port;

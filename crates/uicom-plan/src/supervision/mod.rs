@@ -1,0 +1,186 @@
+//! What a supervisor decides, on any platform: restarts, deadlocks, and when and how a run ends.
+//!
+//! A platform shows its protection domains and connections through [`Supervised`], and keeps one
+//! [`Run`]. A method that gives [`Finished`] has stopped every domain: report the verdict, and end.
+//!
+//! | When | Call |
+//! |---|---|
+//! | The domains have been started | [`Run::start`] |
+//! | One has ended, and has been stopped | [`Run::on_end`]; [`Run::report_unread_at_end`]; reclaim it; [`Run::after_end`] |
+//! | A parent stops its child | [`Run::report_unread_at_end`]; reclaim it; [`Run::finish_if_done`] |
+//! | One is about to close an end | [`Run::report_unread_at_close`] |
+//! | It is [`Run::due`] | [`Run::on_timer`] |
+//! | The tool has run out of patience | [`report_waits`] |
+
+mod broker;
+mod console;
+mod deadlock;
+mod drain;
+mod flow;
+mod standstill;
+mod verdict;
+mod waits;
+
+use alloc::string::String;
+use core::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use core::time::Duration;
+
+use uicom::platform::Role;
+
+pub use self::broker::{Broker, Connection};
+pub use self::console::{Console, MAX_FRAMES, return_addresses};
+pub use self::verdict::{Finished, Run};
+pub use self::waits::report_waits;
+use crate::System;
+use crate::boot::Activity;
+use crate::protocol::Ending;
+use crate::system::{PdId, ServiceId};
+
+/// A running system, as its supervisor sees it.
+pub trait Supervised: Console {
+    /// Its description.
+    fn system(&self) -> &System;
+
+    /// The time since it started.
+    fn now(&self) -> Duration;
+
+    /// Whether `pd` runs.
+    fn life(&self, pd: PdId) -> Life;
+
+    /// What `pd` says that it waits for, if it runs and uses `uicom-pd`.
+    fn activity(&self, pd: PdId) -> Option<&Activity>;
+
+    /// The end that `pd` holds under this id. Any id may be asked for.
+    fn end(&self, pd: PdId, id: u16) -> Option<End<'_>>;
+
+    /// The ends that the server of `service` has yet to accept.
+    fn unaccepted(&self, service: ServiceId) -> impl Iterator<Item = End<'_>>;
+
+    /// The service of the listener with this number. Numbers are given out from zero.
+    fn listener(&self, pd: PdId, number: u8) -> Option<ServiceId>;
+
+    /// Sets the [probe](crate::boot::BootRecord::probe) of `pd`, if it runs, and may wake it.
+    fn probe(&self, pd: PdId, probe: u32, wake: bool);
+
+    /// Stops every domain for good, and leaves its memory as it is.
+    fn stop_all(&self);
+
+    /// Whether `pd` has a program that never ends, and says nothing of its waits.
+    fn is_prebuilt(&self, pd: PdId) -> bool {
+        let _ = pd;
+        false
+    }
+
+    /// Whether a domain keeps its core from those of a lower priority.
+    fn has_priorities(&self) -> bool {
+        true
+    }
+
+    /// How often `pd` has run out of its budget, if that is known.
+    fn overruns(&self, pd: PdId) -> u64 {
+        let _ = pd;
+        0
+    }
+
+    /// Prints where `pd` is, if that can be found. It has been stopped.
+    fn print_where(&self, pd: PdId) {
+        let _ = pd;
+    }
+}
+
+/// Whether a protection domain runs.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Life {
+    /// It does.
+    Running,
+    /// It will be started.
+    Starting,
+    /// It has ended, and only its parent can start it again.
+    Down(Ending),
+}
+
+/// One end of a connection.
+#[derive(Clone, Copy)]
+pub struct End<'a> {
+    /// The service.
+    pub service: ServiceId,
+    /// Which end this is.
+    pub role: Role,
+    /// Who has the other.
+    pub peer: PdId,
+    /// As in [`crate::protocol::End`].
+    pub generation: u64,
+    /// Where the other end is. An end that waits to be accepted is `Open` or `Gone`.
+    pub link: Link,
+    /// Whether either end has cut the other off.
+    pub is_cut_off: bool,
+    /// The memory that both map.
+    pub rings: &'a dyn Rings,
+}
+
+/// Where the other end of a connection is.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Link {
+    /// In the server's backlog.
+    Unaccepted,
+    /// Held under this id, and linked back to this end.
+    Open(u16),
+    /// Closed, crashed or cut off.
+    Gone,
+}
+
+/// The shared memory of a connection.
+pub trait Rings {
+    /// The 64-bit word at this index, which is within the geometry.
+    fn word(&self, index: usize) -> u64;
+}
+
+impl Rings for &[AtomicU64] {
+    fn word(&self, index: usize) -> u64 {
+        self[index].load(Relaxed)
+    }
+}
+
+/// What follows from the methods of [`Supervised`].
+trait Queries: Supervised {
+    fn name(&self, pd: PdId) -> &str {
+        &self.system()[pd].name
+    }
+
+    fn is_down(&self, pd: PdId) -> bool {
+        matches!(self.life(pd), Life::Down(_))
+    }
+
+    fn pds(&self) -> impl Iterator<Item = PdId> {
+        self.system().pds().map(|(pd, _)| pd)
+    }
+
+    /// A bit for each domain that is `wanted`, by its position.
+    fn mask(&self, wanted: impl Fn(PdId) -> bool) -> u64 {
+        let pds = self.pds().filter(|&pd| wanted(pd));
+        pds.fold(0, |mask, pd| mask | 1 << pd.0)
+    }
+
+    /// The ends that `pd` holds, with their ids.
+    fn ends(&self, pd: PdId) -> impl Iterator<Item = (u16, End<'_>)> {
+        (0..self.system().connection_ids(pd)).filter_map(move |id| Some((id, self.end(pd, id)?)))
+    }
+
+    /// The other domains that have at least this priority on the core of `pd`.
+    fn sharers(&self, pd: PdId, priority: u8) -> impl Iterator<Item = PdId> {
+        let system = self.system();
+        let shares = move |it: PdId| system[it].cpu == system[pd].cpu && it != pd;
+        (self.pds()).filter(move |&it| shares(it) && system[it].priority >= priority)
+    }
+
+    fn service_name(&self, service: ServiceId) -> &String {
+        &self.system()[service].name
+    }
+}
+
+impl<S: Supervised> Queries for S {}
+
+/// Whether the bit of `pd` is set.
+fn has(mask: u64, pd: PdId) -> bool {
+    mask >> pd.0 & 1 == 1
+}
