@@ -53,6 +53,7 @@ mod outbox;
 mod peer;
 pub mod platform;
 mod pool;
+mod record;
 mod reply_table;
 mod ring;
 mod rpc;
@@ -96,4 +97,9 @@ pub mod internal {
     pub use crate::message::{Form, Part};
     pub use crate::rpc::{Arguments, Detached, Incoming, Intake, Method, Next, Read, Write};
     pub use crate::wait::Expiry;
+
+    /// What a program's ELF file says of its interfaces.
+    pub mod record {
+        pub use crate::record::{Interface, calls, format, serves};
+    }
 }

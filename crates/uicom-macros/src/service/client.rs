@@ -27,7 +27,7 @@ pub(super) fn write(service: &ItemTrait, methods: &[Method]) -> TokenStream {
         let (cfgs, constant) = (&method.cfgs, method.constant());
         quote!(#(#cfgs)* *Self::#constant)
     });
-    let functions = methods.iter().map(functions);
+    let functions = methods.iter().map(|method| functions(service, method));
     let distinct = quote_spanned! {service.ident.span()=>
         const _: () = ::core::assert!(
             ::uicom::internal::Method::are_distinct(#client::METHODS),
@@ -95,12 +95,7 @@ fn description(service: &ItemTrait, method: &Method, one_ways: &mut RangeFrom<u3
         quote!(.one_way(#number))
     });
     let result = as_message(&method.result_with("'_"));
-    // A client cannot tell a deferred reply from an immediate one, so the two are one signature.
-    let style = match method.style {
-        Style::Immediate | Style::Deferred => "result",
-        Style::OneWay => "one-way",
-        Style::Subscription => "events",
-    };
+    let style = method.style.on_wire();
     quote! {
         #(#cfgs)*
         const #constant: &'static ::uicom::internal::Method = &::uicom::internal::Method::new(
@@ -112,7 +107,7 @@ fn description(service: &ItemTrait, method: &Method, one_ways: &mut RangeFrom<u3
     }
 }
 
-fn functions(method: &Method) -> TokenStream {
+fn functions(service: &ItemTrait, method: &Method) -> TokenStream {
     let Method {
         name, docs, cfgs, ..
     } = method;
@@ -138,7 +133,8 @@ fn functions(method: &Method) -> TokenStream {
         ::core::result::Result::Ok(())
     });
     let constant = method.constant();
-    let constant = quote!(Self::#constant);
+    let record = super::record::calls(service, method);
+    let constant = quote!({ #record Self::#constant });
     let returns = |ty: TokenStream| quote!(::core::result::Result<#ty, ::uicom::CallError>);
     let result = method.result_with("'_");
     let outcome = returns(quote!(#result));

@@ -30,6 +30,17 @@ pub(super) enum Style {
     Subscription,
 }
 
+impl Style {
+    /// A client cannot tell a deferred reply from an immediate one, so the two are one signature.
+    pub(super) fn on_wire(self) -> &'static str {
+        match self {
+            Self::Immediate | Self::Deferred => "result",
+            Self::OneWay => "one-way",
+            Self::Subscription => "events",
+        }
+    }
+}
+
 pub(super) enum Parameter {
     Argument(Box<Argument>),
     Caller,

@@ -2,6 +2,7 @@
 
 mod client;
 mod method;
+mod record;
 mod server;
 
 use proc_macro2::TokenStream;
@@ -21,7 +22,8 @@ pub(crate) fn expand(arguments: TokenStream, item: TokenStream) -> TokenStream {
         Ok(methods) => {
             let client = client::write(&service, &methods);
             let server = server::write(&service, &methods);
-            quote!(#client #server)
+            let interface = record::interface(&service, &methods);
+            quote!(#client #server #interface)
         }
         Err(error) => error.into_compile_error(),
     };

@@ -26,6 +26,7 @@ pub(super) fn write(service: &ItemTrait, methods: &[Method]) -> TokenStream {
         let (cfgs, constant, body) = (&method.cfgs, method.constant(), dispatch(name, method));
         quote!(#(#cfgs)* #key if #key == const { #client::#constant.key() } => #body,)
     });
+    let record = super::record::serves(service, methods);
     quote! {
         #[doc = #doc]
         #[derive(Clone, Copy, Debug, Default)]
@@ -72,6 +73,7 @@ pub(super) fn write(service: &ItemTrait, methods: &[Method]) -> TokenStream {
             }
 
             fn on_joined(&mut self, caller: &::uicom::Caller) {
+                #record
                 #name::client_joined(&mut self.0, caller);
             }
 

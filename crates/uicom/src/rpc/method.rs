@@ -84,6 +84,11 @@ impl Method {
         self.key
     }
 
+    /// The `max_message` that it needs; 0 if there is no bound.
+    pub const fn size(&self) -> usize {
+        self.size
+    }
+
     /// Whether no two of `methods` have the same id.
     pub const fn are_distinct(mut methods: &[Self]) -> bool {
         while let [first, rest @ ..] = methods {
