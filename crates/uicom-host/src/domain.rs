@@ -9,7 +9,7 @@ use std::time::Duration;
 use std::{fmt, io, panic};
 
 use uicom::platform::{Platform, Role};
-use uicom::{Connection, Deadline, Error, Handler, Instant, Listener, Pool};
+use uicom::{Connection, Deadline, Error, Handler, Instant, Listener, Pool, Reconnecting};
 use uicom_plan::boot::Doing;
 
 use crate::broker::Broker;
@@ -65,6 +65,11 @@ impl Domain {
     /// before it accepts. Until a server listens, the peer has the service's name.
     pub fn connect(self, service: &str) -> io::Result<Connection> {
         (self.0.connect(service)).map_err(self.cannot("connect to service", service))
+    }
+
+    /// Like [`Domain::connect`], for a shared client that is to connect again whenever it must.
+    pub fn reconnecting(self, service: &'static str) -> io::Result<Reconnecting> {
+        Ok(Reconnecting::new(self.connect(service)?, self.0, service))
     }
 
     /// Listens for a service's clients. A service has one listener at a time.

@@ -1,12 +1,14 @@
 //! One domain, and the platform of its channels. `Domain` and `uicom_pd::Pd` are both made of it.
 
 use std::collections::{BTreeMap, HashMap};
+use std::pin::Pin;
 use std::ptr::NonNull;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed};
 use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::sync::{Arc, Mutex, OnceLock};
 use std::task::Waker;
 
+use uicom::internal::Connector;
 use uicom::internal::Expiry;
 use uicom::platform::{
     Account, Bells, Delivery, Link, Memory, Park, Parts, Platform, PoolMember, PoolParts, Ring,
@@ -302,6 +304,17 @@ fn doing(subject: Subject) -> Doing {
     }
 }
 
+impl Connector for Runtime {
+    fn connect(&self, service: &str) -> Result<Connection, Error> {
+        Self::connect(self.this(), service).map_err(|refusal| match refusal {
+            Refusal::Root(Root::ServerClosed) | Refusal::Ended => Error::Closed,
+            Refusal::Root(Root::ServerCrashed) => Error::PeerCrashed,
+            Refusal::Root(Root::NotGranted | Root::Invalid) => Error::NotPermitted,
+            _ => Error::OutOfResources,
+        })
+    }
+}
+
 impl Platform for Runtime {
     fn ring(&self, link: Link, _: Ring) {
         if let Some(end) = self.end(link) {
@@ -335,6 +348,14 @@ impl Platform for Runtime {
 
     fn wake_later(&self, waker: &Waker, seen: u32, deadline: Option<Instant>) {
         self.this().wakers.wake_later(waker, seen, deadline);
+    }
+
+    fn block_on(&self, future: Pin<&mut dyn Future<Output = ()>>) {
+        self.block_on(future).expect("a handler never asks");
+    }
+
+    fn exclusive(&self, f: &mut dyn FnMut()) {
+        self.handlers.exclusive(f);
     }
 
     fn now(&self) -> Option<Instant> {

@@ -3,7 +3,7 @@
 use core::time::Duration;
 
 use uicom::platform::Platform;
-use uicom::{Connection, Deadline, Handler, Instant, Listener, Pool};
+use uicom::{Connection, Deadline, Handler, Instant, Listener, Pool, Reconnecting};
 use uicom_plan::boot::Doing;
 use uicom_plan::report::Record;
 
@@ -136,6 +136,12 @@ impl Pd {
     /// limits. So a new one can be made first, and then be assigned in its place.
     pub fn connect(self, service: &str) -> Result<Connection, Denied> {
         (self.0.connect(service)).map_err(Denied::of(self.0, "connect to service", service))
+    }
+
+    /// Like [`Pd::connect`], for a shared client that is to connect again whenever it must.
+    pub fn reconnecting(self, service: &'static str) -> Result<Reconnecting, Denied> {
+        let connection = self.connect(service)?;
+        Ok(Reconnecting::new(connection, self.0.connector(), service))
     }
 
     /// Listens for the clients of a service that names this domain as its server.

@@ -3,6 +3,7 @@
 //! An end lives in the private memory that the platform provides, so nothing is allocated and a
 //! server can chain any number of them. It is only ever borrowed shared.
 
+mod deadlines;
 mod member;
 mod signals;
 mod waiting;
@@ -12,6 +13,7 @@ use core::ptr::NonNull;
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use core::sync::atomic::{AtomicBool, AtomicU32};
 
+use self::deadlines::Deadlines;
 use self::member::Member;
 use self::signals::Signals;
 pub(crate) use self::waiting::Goal;
@@ -56,6 +58,8 @@ enum Gate {
     AwaitingDoorbell,
     /// It has, so the gate is open until there is nothing left.
     Notified,
+    /// The server cannot start the next call yet. The end of the connection opens the gate.
+    HeldBack,
     /// The connection is broken.
     Shut,
 }
@@ -91,6 +95,7 @@ pub(crate) struct End {
     first_burst: Cell<u32>,
     expiry: Expiry,
     signals: Signals,
+    deadlines: Deadlines,
     pub(crate) scratch: NonNull<[u8]>,
     /// For the server that owns this end, if one does.
     pub(crate) member: Member<Self>,
@@ -160,6 +165,8 @@ impl End {
             first_burst: Cell::new(Wait::Adaptive.first_burst(parts.spins)),
             expiry: Expiry::new(),
             signals: Signals::new(parts.outgoing),
+            // SAFETY: the memory outlives the end.
+            deadlines: unsafe { Deadlines::new(shared, geometry) },
             scratch: NonNull::slice_from_raw_parts(scratch, geometry.message_words() * 8),
             member: Member::new(),
             common: Common::new(parts, replies),
@@ -340,7 +347,31 @@ impl End {
 
     /// Whether a one-way call waits in a connection that has not been given up.
     pub(crate) fn has_one_way_call(&self) -> bool {
-        self.broken.get().is_none() && self.rx.holds(Kind::ONE_WAY)
+        self.broken.get().is_none() && self.rx.untaken().any(|(kind, _)| kind == Kind::ONE_WAY)
+    }
+
+    /// The tags of the cancellations that are in the ring.
+    pub(crate) fn cancellations(&self) -> impl Iterator<Item = u64> {
+        (self.rx.untaken()).filter_map(|(kind, tag)| (kind == Kind::CANCEL).then_some(tag))
+    }
+
+    /// Hides the message that [`End::peek`] has just shown, until [`End::resume`].
+    pub(crate) fn hold_back(&self) {
+        if self.gate.get() != Gate::Shut {
+            self.gate.set(Gate::HeldBack);
+        }
+    }
+
+    pub(crate) fn is_held_back(&self) -> bool {
+        self.gate.get() == Gate::HeldBack
+    }
+
+    pub(crate) fn resume(&self) {
+        if self.is_held_back() {
+            let gated = self.incoming == Delivery::Always && self.bells.is_some();
+            self.gate
+                .set(if gated { Gate::Notified } else { Gate::Open });
+        }
     }
 
     /// Whether the peer is there, and has sent no further signal, or else no further message.

@@ -1,12 +1,15 @@
 //! Sources as futures. Each platform has a `block_on` that sleeps until one can go on.
 
+mod deadline;
+
 use core::future::poll_fn;
 use core::mem::take;
-use core::pin::pin;
+use core::pin::{Pin, pin};
 use core::sync::atomic::AtomicU32;
 use core::sync::atomic::Ordering::Relaxed;
 use core::task::{Context, Poll};
 
+pub(crate) use self::deadline::{deadline, plain_waker};
 use crate::platform::{Bells, Platform};
 use crate::{Arm, Deadline, Error, Source, wait};
 
@@ -58,12 +61,14 @@ pub(crate) fn poll_ready<S: Source + ?Sized>(source: &mut S, context: &Context<'
     if polled {
         context.waker().wake_by_ref();
     } else {
-        platform.wake_later(context.waker(), seen, None);
+        platform.wake_later(plain_waker(context), seen, None);
     }
     Poll::Pending
 }
 
 /// Runs `future` until `deadline`, by `platform`'s clock. Each platform offers it as `timeout`.
+///
+/// A call that the future starts carries the deadline to its server.
 pub async fn timeout<F: Future>(
     platform: &'static dyn Platform,
     deadline: impl Into<Deadline>,
@@ -73,14 +78,32 @@ pub async fn timeout<F: Future>(
 
     let (mut deadline, mut future) = (deadline.into(), pin!(future));
     EXPIRY.check(deadline, platform)?;
+    let due = wait::due(deadline, platform);
+    deadline = due.map_or(deadline, Deadline::At);
     poll_fn(|context| {
         let seen = platform.bells().map_or(0, Bells::count);
-        if let Poll::Ready(output) = future.as_mut().poll(context) {
+        if let Poll::Ready(output) = deadline::poll_until(due, future.as_mut(), context) {
             return Poll::Ready(Ok(output));
         }
         let end = wait::unexpired(&mut deadline, platform)?;
-        platform.wake_later(context.waker(), seen, end);
+        platform.wake_later(plain_waker(context), seen, end);
         Poll::Pending
     })
     .await
+}
+
+/// Runs `future` to its end on `platform`'s executor.
+pub(crate) fn block_on<F: Future>(
+    platform: &dyn Platform,
+    mut future: Pin<&mut F>,
+) -> Result<F::Output, Error> {
+    wait::may_wait(platform, platform.bells())?;
+    let mut output = None;
+    platform.block_on(pin!(poll_fn(|context| {
+        future
+            .as_mut()
+            .poll(context)
+            .map(|value| output = Some(value))
+    })));
+    Ok(output.expect("the platform's `block_on` returned before its future ended"))
 }

@@ -7,6 +7,7 @@
 //! | 0, 1 | client, server | the wake word, the closed flag, the layout's fingerprint |
 //! | 2, 4 | client, server | counts of messages taken, signals sent, events taken and signals seen |
 //! | 6 on | client, then server | `depth` slots each: a header, a tag, then the message |
+//! | the rest | client | two words for each of its slots: the number of a call, and its deadline |
 //!
 //! A sender reads the peer's wake word after every message, so that word has a line that is seldom
 //! written. Lines 3 and 5 are empty because CPUs fetch lines in pairs.
@@ -104,7 +105,7 @@ impl Geometry {
             max_message: max_message as u32,
             depth: depth as u32,
         };
-        let slots = (Self::MAX_SHARED_SIZE / 8 - CONTROL_WORDS) / geometry.slot_words();
+        let slots = (Self::MAX_SHARED_SIZE / 8 - CONTROL_WORDS) / (geometry.slot_words() + 1);
         if 2 * depth > slots {
             return Err(GeometryError::Size);
         }
@@ -139,7 +140,7 @@ impl Geometry {
 
     /// The bytes of memory that both ends map. All zeros is a new, empty connection.
     pub const fn shared_size(self) -> usize {
-        8 * (CONTROL_WORDS + 2 * self.ring_words())
+        8 * (self.deadlines() + 2 * self.depth())
     }
 
     /// The bytes of memory that each end needs for itself.
@@ -177,6 +178,11 @@ impl Geometry {
     /// The word at which the slots that `writer` fills start.
     pub(crate) const fn ring(self, writer: Role) -> usize {
         CONTROL_WORDS + writer as usize * self.ring_words()
+    }
+
+    /// The word at which the deadlines of calls start.
+    pub(crate) const fn deadlines(self) -> usize {
+        CONTROL_WORDS + 2 * self.ring_words()
     }
 
     /// Equal at two ends exactly if they agree on the layout. Never zero.

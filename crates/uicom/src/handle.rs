@@ -68,7 +68,12 @@ impl Common {
 
     /// For the thread that owns the connection.
     pub(crate) fn set_over(&self) {
-        if !self.over.swap(true, AcqRel) && self.anchored.close() {
+        if self.over.swap(true, AcqRel) || self.anchored.get().is_none() {
+            return;
+        }
+        // Another task or future may be waiting for one of the connection's calls.
+        self.poke();
+        if self.anchored.close() {
             drop(Handle(self.into()));
         }
     }

@@ -53,6 +53,7 @@ mod outbox;
 mod peer;
 pub mod platform;
 mod pool;
+mod reconnect;
 mod record;
 mod reply_table;
 mod ring;
@@ -80,6 +81,7 @@ pub use listener::Listener;
 pub use message::{Message, OwnedMessage};
 pub use peer::{Budget, Caller, ConnectionId, Peer};
 pub use pool::{Buffer, Pool};
+pub use reconnect::Reconnecting;
 pub use rpc::{Client, Pending, Reply, Server, Service, Subscriber, Subscription};
 pub use select::Select;
 pub use source::{Handler, Progress, Source};
@@ -95,7 +97,11 @@ pub mod internal {
     pub use crate::budget::Ledger;
     pub use crate::message::in_place::{Decoded, Fields, ReadTo, in_frame_for, packed_offset};
     pub use crate::message::{Form, Part};
-    pub use crate::rpc::{Arguments, Detached, Incoming, Intake, Method, Next, Read, Write};
+    pub use crate::reconnect::Connector;
+    pub use crate::rpc::{
+        Arguments, AsyncService, Detached, Executor, Incoming, Intake, IsCaller, Job, Method, Next,
+        Read, SharedClient, Write,
+    };
     pub use crate::wait::Expiry;
 
     /// What a program's ELF file says of its interfaces.

@@ -1,21 +1,74 @@
 //! Who is at the other end.
 
 use core::fmt;
+use core::hash::{Hash, Hasher};
+use core::ptr::NonNull;
 use core::time::Duration;
+
+use crate::Instant;
 
 const MAX_NAME_LEN: usize = 64;
 
 /// The holder of the other end of a connection. It comes from the platform, never from the peer.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone)]
 pub struct Peer {
     id: u32,
     name: heapless::String<MAX_NAME_LEN>,
     connection: ConnectionId,
     budget: Option<Budget>,
+    /// It is no part of the peer's identity.
+    pub(crate) call: Call,
 }
 
 /// The client whose call a method serves. A client cannot choose or forge it.
+///
+/// One that a method is given also knows that call's [deadline](Peer::deadline), and whether the
+/// client [is still waiting](Peer::is_waiting).
 pub type Caller = Peer;
+
+/// The call that a [`Caller`] is making.
+#[derive(Clone, Copy)]
+pub(crate) struct Call {
+    /// `None` if nothing can be learned of the call.
+    pub(crate) end: Option<EndRef>,
+    pub(crate) deadline: Instant,
+    /// The index of its entry in the reply table, and its sequence number, if it has an entry.
+    pub(crate) entry: Option<(u16, u32)>,
+    /// That entry's tag.
+    pub(crate) serial: u64,
+}
+
+impl Call {
+    pub(crate) const NO_DEADLINE: Instant = Instant::from_nanos(u64::MAX);
+    pub(crate) const NONE: Self = Self {
+        end: None,
+        deadline: Self::NO_DEADLINE,
+        entry: None,
+        serial: 0,
+    };
+}
+
+/// A weak reference to an end, without its types, since an end holds a `Peer`.
+#[derive(Clone, Copy)]
+pub(crate) struct EndRef(NonNull<()>, NonNull<()>, u64);
+
+// SAFETY: it stands for a `Weak`, which is both.
+unsafe impl Send for EndRef {}
+// SAFETY: as above.
+unsafe impl Sync for EndRef {}
+
+impl EndRef {
+    /// # Safety
+    ///
+    /// They must be the fields of a `Weak` that has an anchor.
+    pub(crate) unsafe fn new(common: NonNull<()>, anchor: NonNull<()>, idle: u64) -> Self {
+        Self(common, anchor, idle)
+    }
+
+    pub(crate) fn parts(self) -> (NonNull<()>, NonNull<()>, u64) {
+        (self.0, self.1, self.2)
+    }
+}
 
 /// Tells one connection from every other that the system makes, before or after a restart.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -47,6 +100,7 @@ impl Peer {
             name: name.try_into().unwrap_or_default(),
             connection: ConnectionId(connection),
             budget: None,
+            call: Call::NONE,
         }
     }
 
@@ -74,6 +128,43 @@ impl Peer {
     /// The budget that the system file gives the connection's client.
     pub fn budget(&self) -> Option<Budget> {
         self.budget
+    }
+
+    /// The same peer, as the maker of `call`.
+    pub(crate) fn making(&self, call: Call) -> Self {
+        Self {
+            call,
+            ..self.clone()
+        }
+    }
+
+    fn identity(&self) -> impl Eq + Hash {
+        (self.id, &self.name, self.connection, self.budget)
+    }
+}
+
+impl PartialEq for Peer {
+    fn eq(&self, other: &Self) -> bool {
+        self.identity() == other.identity()
+    }
+}
+
+impl Eq for Peer {}
+
+impl Hash for Peer {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        self.identity().hash(state);
+    }
+}
+
+impl fmt::Debug for Peer {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Peer")
+            .field("id", &self.id)
+            .field("name", &self.name)
+            .field("connection", &self.connection)
+            .field("budget", &self.budget)
+            .finish_non_exhaustive()
     }
 }
 

@@ -364,23 +364,17 @@ impl Consumer {
         self.slots.advance();
     }
 
-    /// Whether any slot holds a message of this kind that has not been taken.
-    pub(crate) fn holds(&self, kind: Kind) -> bool {
-        let Slots {
-            first,
-            stride_bytes,
-            ..
-        } = self.slots;
-        (0..self.depth)
-            .map_while(|ahead| {
-                let sequence = self.expected().wrapping_add(ahead);
-                let slot = (sequence.wrapping_sub(1) % self.depth) as usize;
-                // SAFETY: that is the start of one of the ring's `depth` slots.
-                let header =
-                    Header(unsafe { first.byte_add(slot * stride_bytes).as_ref() }.load(Relaxed));
-                (header.sequence() == sequence).then(|| header.kind())
-            })
-            .any(|found| found == kind)
+    /// The kind and the tag of each message that has not been taken.
+    pub(crate) fn untaken(&self) -> impl Iterator<Item = (Kind, u64)> {
+        (0..self.depth).map_while(|ahead| {
+            let sequence = self.expected().wrapping_add(ahead);
+            let offset = (sequence.wrapping_sub(1) % self.depth) as usize * self.slots.stride_bytes;
+            // SAFETY: that is the start of one of the ring's `depth` slots.
+            let [header, tag]: &[AtomicU64; SLOT_HEADER_WORDS] =
+                unsafe { self.slots.first.byte_add(offset).cast().as_ref() };
+            let header = Header(header.load(Acquire));
+            (header.sequence() == sequence).then(|| (header.kind(), tag.load(Relaxed)))
+        })
     }
 
     /// Tells a slot that is empty from one that was scribbled on, which would look empty for ever.

@@ -6,7 +6,7 @@ mod mode;
 use core::sync::atomic::Ordering::Relaxed;
 
 pub use self::expiry::Expiry;
-pub(crate) use self::expiry::unexpired;
+pub(crate) use self::expiry::{due, unexpired};
 use self::mode::BURST;
 pub use self::mode::Wait;
 use crate::platform::{Bells, Park, Platform, Waiting};

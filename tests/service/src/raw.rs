@@ -138,7 +138,7 @@ impl<W: World> Raw<W> {
 
     fn slot(&self, writer: usize, number: u64) -> usize {
         let depth = self.geometry.depth();
-        let stride = (self.geometry.shared_size() / 8 - CONTROL) / (2 * depth);
+        let stride = (16 + self.geometry.max_message()).div_ceil(64) * 8;
         CONTROL + (writer * depth + number as usize % depth) * stride
     }
 }

@@ -94,6 +94,9 @@ fn description(service: &ItemTrait, method: &Method, one_ways: &mut RangeFrom<u3
         let number = one_ways.next();
         quote!(.one_way(#number))
     });
+    let idempotent = method
+        .is_idempotent
+        .then(|| quote_spanned!(method.name.span()=> .idempotent()));
     let result = as_message(&method.result_with("'_"));
     let style = method.style.on_wire();
     quote! {
@@ -103,55 +106,103 @@ fn description(service: &ItemTrait, method: &Method, one_ways: &mut RangeFrom<u3
             #wire_name,
             ::uicom::internal::Method::arguments(&[#((#names, #arguments::SHAPE)),*]),
             ::uicom::message::Shape::named(#style).then(#result::SHAPE),
-        ) #one_way;
+        ) #one_way #idempotent;
     }
 }
 
-fn functions(service: &ItemTrait, method: &Method) -> TokenStream {
-    let Method {
-        name, docs, cfgs, ..
-    } = method;
-    let (output, deadline) = (local("output"), local("deadline"));
-    let (mut parameters, mut encode) = (quote!(), quote!());
-    for Argument {
-        name,
-        ty,
-        by_reference,
-        ..
-    } in method.arguments()
-    {
-        let (take, lend) = match by_reference {
-            true => (quote!(&), quote!()),
-            false => (quote!(), quote!(&)),
-        };
-        let message = as_message(ty);
-        parameters.extend(quote!(#name: #take #ty,));
-        encode.extend(quote!(#message::encode(#lend #name, #output)?;));
-    }
-    let encode = quote!(|#output: &mut ::uicom::message::Encoder<'_>| {
-        #encode
-        ::core::result::Result::Ok(())
-    });
-    let constant = method.constant();
-    let record = super::record::calls(service, method);
-    let constant = quote!({ #record Self::#constant });
-    let returns = |ty: TokenStream| quote!(::core::result::Result<#ty, ::uicom::CallError>);
-    let result = method.result_with("'_");
-    let outcome = returns(quote!(#result));
+/// What a method's functions are made of, in either client.
+pub(super) struct Pieces {
+    /// An expression for its description.
+    pub(super) constant: TokenStream,
+    /// The arguments, each followed by a comma.
+    pub(super) parameters: TokenStream,
+    pub(super) deadline: Ident,
+    pub(super) deadline_parameter: TokenStream,
+    /// A closure that writes the arguments, and one that reads the result.
+    pub(super) encode: TokenStream,
+    pub(super) read: TokenStream,
+    /// What a call returns.
+    pub(super) outcome: TokenStream,
+    /// The attributes of the plain function, of the one with a deadline, and of the future.
+    pub(super) documented: TokenStream,
+    pub(super) timed: TokenStream,
+    pub(super) future: TokenStream,
+}
 
-    let attributes = quote!(#(#cfgs)* #[inline]);
-    let like = |how: &str| {
-        let doc = format!("Like [`Self::{}`], {how}.", name.unraw());
-        quote!(#[doc = #doc] #attributes)
-    };
-    let documented = match docs.is_empty() {
-        true => quote!(#[doc = "Calls the method of this name."] #attributes),
-        false => quote!(#(#docs)* #attributes),
-    };
-    let (timed, future) = (like("with a deadline"), like("as a future"));
-    let [name_until, name_async, start_name] = method.variants();
-    let deadline_parameter = quote!(#deadline: impl ::core::convert::Into<::uicom::Deadline>);
-    let never = quote!(::uicom::Deadline::Never);
+impl Pieces {
+    pub(super) fn of(service: &ItemTrait, method: &Method) -> Self {
+        let Method { docs, cfgs, .. } = method;
+        let (output, input, room) = (local("output"), local("input"), local("room"));
+        let (mut parameters, mut encode) = (quote!(), quote!());
+        for Argument {
+            name,
+            ty,
+            by_reference,
+            ..
+        } in method.arguments()
+        {
+            let (take, lend) = match by_reference {
+                true => (quote!(&), quote!()),
+                false => (quote!(), quote!(&)),
+            };
+            let message = as_message(ty);
+            parameters.extend(quote!(#name: #take #ty,));
+            encode.extend(quote!(#message::encode(#lend #name, #output)?;));
+        }
+        let encode = quote!(|#output: &mut ::uicom::message::Encoder<'_>| {
+            #encode
+            ::core::result::Result::Ok(())
+        });
+        let (deadline, result) = (local("deadline"), method.result_with("'_"));
+        let message = as_message(&result);
+        let (client, constant) = (name(service), method.constant());
+        let record = super::record::calls(service, method);
+        Self {
+            constant: quote!({ #record #client::#constant }),
+            parameters,
+            deadline_parameter: quote!(#deadline: impl ::core::convert::Into<::uicom::Deadline>),
+            deadline,
+            encode,
+            read: quote!(#[inline(always)] |#input, #room| #message::decode_to(#input, #room)),
+            outcome: returns(quote!(#result)),
+            documented: match docs.is_empty() {
+                true => quote!(#[doc = "Calls the method of this name."] #(#cfgs)* #[inline]),
+                false => quote!(#(#docs)* #(#cfgs)* #[inline]),
+            },
+            timed: like(method, "with a deadline"),
+            future: like(method, "as a future"),
+        }
+    }
+}
+
+fn returns(ty: TokenStream) -> TokenStream {
+    quote!(::core::result::Result<#ty, ::uicom::CallError>)
+}
+
+/// The attributes of a function that differs from the plain one as `how` says.
+fn like(method: &Method, how: &str) -> TokenStream {
+    let (cfgs, doc) = (
+        &method.cfgs,
+        format!("Like [`Self::{}`], {how}.", method.name.unraw()),
+    );
+    quote!(#[doc = #doc] #(#cfgs)* #[inline])
+}
+
+fn functions(service: &ItemTrait, method: &Method) -> TokenStream {
+    let Pieces {
+        constant,
+        parameters,
+        deadline,
+        deadline_parameter,
+        encode,
+        read,
+        outcome,
+        documented,
+        timed,
+        future,
+    } = Pieces::of(service, method);
+    let (name, [name_until, name_async, start_name]) = (&method.name, method.variants());
+    let (result, never) = (method.result_with("'_"), quote!(::uicom::Deadline::Never));
 
     match method.style {
         Style::Subscription => {
@@ -190,12 +241,9 @@ fn functions(service: &ItemTrait, method: &Method) -> TokenStream {
             }
         },
         Style::Immediate | Style::Deferred => {
-            let started = like("without waiting for the result");
+            let started = like(method, "without waiting for the result");
             let later = method.result_with("'result");
             let pending = returns(quote!(::uicom::Pending<#later>));
-            let (message, input) = (as_message(&result), local("input"));
-            let room = local("room");
-            let read = quote!(#[inline(always)] |#input, #room| #message::decode_to(#input, #room));
             let call_started = local("started");
             let (lifetime, borrow, collect) = match method.result_borrows() {
                 true => (

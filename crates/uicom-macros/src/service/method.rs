@@ -18,6 +18,8 @@ pub(super) struct Method {
     pub(super) cfgs: Vec<Attribute>,
     pub(super) parameters: Vec<Parameter>,
     pub(super) style: Style,
+    pub(super) is_async: bool,
+    pub(super) is_idempotent: bool,
     /// What comes back: the result, or each event.
     pub(super) result: Type,
 }
@@ -43,7 +45,8 @@ impl Style {
 
 pub(super) enum Parameter {
     Argument(Box<Argument>),
-    Caller,
+    /// With the type that goes by that name.
+    Caller(Box<Type>),
     /// The `Reply` or the `Subscriber`.
     Continuation,
 }
@@ -85,6 +88,8 @@ impl Method {
             cfgs: named("cfg"),
             parameters: vec![],
             style: Style::Immediate,
+            is_async: signature.asyncness.is_some(),
+            is_idempotent: false,
             result: match &signature.output {
                 ReturnType::Default => parse_quote!(()),
                 ReturnType::Type(_, result) => (**result).clone(),
@@ -115,23 +120,65 @@ impl Method {
             let cause = "an event cannot borrow; use a `heapless` collection";
             return Err(Error::new_spanned(&method.result, cause));
         }
+        if method.is_idempotent && !method.has_result() {
+            let cause =
+                "only a call that has a result is ever repeated, so only that can be `idempotent`";
+            return Err(Error::new_spanned(&signature.ident, cause));
+        }
+        if method.is_async {
+            method.check_async(signature)?;
+        }
         Ok(method)
+    }
+
+    fn check_async(&self, signature: &Signature) -> Result<()> {
+        if self.style != Style::Immediate {
+            let cause = "an `async` method returns its result, so it cannot be one-way, or take a \
+                         `Reply` or a `Subscriber`";
+            return Err(Error::new_spanned(signature.asyncness, cause));
+        }
+        let of_self = (signature.receiver()).and_then(|receiver| receiver.lifetime());
+        let is_an_arguments = |lifetime: &Lifetime| {
+            Some(lifetime) != of_self && lifetime.ident != "_" && lifetime.ident != "static"
+        };
+        match with_lifetime(&self.result, "'_")
+            .1
+            .into_iter()
+            .find(is_an_arguments)
+        {
+            Some(lifetime) => {
+                let cause = "the result of an `async` method can borrow only from `self`";
+                Err(Error::new_spanned(lifetime, cause))
+            }
+            None => Ok(()),
+        }
     }
 
     fn read_attribute(&mut self, attribute: &Attribute) -> Result<()> {
         attribute.parse_nested_meta(|option| {
             if option.path.is_ident("one_way") {
                 self.style = Style::OneWay;
+            } else if option.path.is_ident("idempotent") {
+                self.is_idempotent = true;
             } else if option.path.is_ident("name") {
                 self.wire_name = option.value()?.parse::<LitStr>()?.value();
             } else {
-                return Err(option.error("expected `one_way` or `name = \"...\"`"));
+                return Err(option.error("expected `one_way`, `idempotent` or `name = \"...\"`"));
             }
             Ok(())
         })
     }
 
     fn read_parameter(&mut self, parameter: &PatType) -> Result<Parameter> {
+        if let Some(cfg) = parameter
+            .attrs
+            .iter()
+            .find(|one| one.path().is_ident("cfg"))
+        {
+            let cause =
+                "an argument cannot have a `cfg`; declare the whole method under each `cfg`";
+            return Err(Error::new_spanned(cfg, cause));
+        }
         let ty = bare(&parameter.ty);
         for (name, style) in [
             ("Reply", Style::Deferred),
@@ -154,11 +201,17 @@ impl Method {
                 return Err(Error::new_spanned(ty, cause));
             }
             Type::Reference(TypeReference { elem, .. }) => match bare(elem) {
-                elem if is_named(elem, "Caller") => return Ok(Parameter::Caller),
+                elem if is_named(elem, "Caller") => {
+                    return Ok(Parameter::Caller(elem.clone().into()));
+                }
                 elem if is_named(elem, "str") || matches!(elem, Type::Slice(_)) => (ty, false),
                 elem => (elem, true),
             },
-            ty if is_named(ty, "Caller") => return Err(Error::new_spanned(ty, "write `&Caller`")),
+            ty if is_named(ty, "Caller") => {
+                let cause =
+                    "write `&Caller` for who calls, or `self::Caller` for a type of your own";
+                return Err(Error::new_spanned(ty, cause));
+            }
             ty => (ty, false),
         };
         let name = match &*parameter.pat {
@@ -232,11 +285,10 @@ impl Method {
     }
 
     fn client_names(&self) -> impl Iterator<Item = Ident> {
-        let has_result = matches!(self.style, Style::Immediate | Style::Deferred);
         let variants = self
             .variants()
             .into_iter()
-            .take(2 + usize::from(has_result));
+            .take(2 + usize::from(self.has_result()));
         variants.chain([self.name.unraw()])
     }
 
@@ -266,6 +318,14 @@ impl Method {
 
     pub(super) fn result_with(&self, lifetime: &str) -> Type {
         with_lifetime(&self.result, lifetime).0
+    }
+
+    pub(super) fn has_result(&self) -> bool {
+        matches!(self.style, Style::Immediate | Style::Deferred)
+    }
+
+    pub(super) fn arguments_borrow(&self) -> bool {
+        (self.arguments()).any(|argument| !with_lifetime(&argument.ty, "'_").1.is_empty())
     }
 
     pub(super) fn result_borrows(&self) -> bool {
@@ -309,12 +369,6 @@ fn names_in(pattern: &Pat) -> String {
 
 fn check(signature: &Signature) -> Result<()> {
     let refuse = |place: &dyn quote::ToTokens, cause| Err(Error::new_spanned(place, cause));
-    if let Some(token) = &signature.asyncness {
-        return refuse(
-            token,
-            "a method cannot be `async`; take a `Reply<T>` to answer later",
-        );
-    }
     if let Some(token) = &signature.unsafety {
         return refuse(
             token,
@@ -361,8 +415,10 @@ fn type_argument<'a>(ty: &'a Type, name: &str) -> Option<&'a Type> {
     }
 }
 
+/// The name by which a type may be one of ours. A path that starts with `self` is the user's own.
 fn last_segment(ty: &Type) -> Option<&syn::PathSegment> {
     match bare(ty) {
+        Type::Path(path) if path.path.segments.first()?.ident == "self" => None,
         Type::Path(path) => path.path.segments.last(),
         _ => None,
     }

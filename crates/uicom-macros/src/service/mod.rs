@@ -4,10 +4,11 @@ mod client;
 mod method;
 mod record;
 mod server;
+mod shared;
 
 use proc_macro2::TokenStream;
 use quote::{ToTokens, quote};
-use syn::{Error, Ident, ItemTrait, Result, TraitItem, TraitItemFn, parse_quote};
+use syn::{Error, Ident, ItemTrait, Result, TraitItem, TraitItemFn, TypeParamBound, parse_quote};
 
 use method::Method;
 
@@ -18,12 +19,19 @@ pub(crate) fn expand(arguments: TokenStream, item: TokenStream) -> TokenStream {
     };
     let methods = read(arguments, &mut service);
     add_hooks(&mut service);
+    if is_async(&service) {
+        // The lint asks for `Send` bounds, which a server does not need.
+        service
+            .attrs
+            .push(parse_quote!(#[allow(async_fn_in_trait)]));
+    }
     let generated = match methods {
         Ok(methods) => {
             let client = client::write(&service, &methods);
+            let shared = shared::write(&service, &methods);
             let server = server::write(&service, &methods);
             let interface = record::interface(&service, &methods);
-            quote!(#client #server #interface)
+            quote!(#client #shared #server #interface)
         }
         Err(error) => error.into_compile_error(),
     };
@@ -45,6 +53,27 @@ fn read(arguments: TokenStream, service: &mut ItemTrait) -> Result<Vec<Method>> 
             "a service cannot be generic: both ends must know its types",
         );
     }
+    for bound in service
+        .supertraits
+        .iter()
+        .filter(|bound| !is_standard(bound))
+    {
+        refuse(
+            bound,
+            "a client could not call a supertrait's methods; declare them in this trait, or serve \
+             each trait as a service of its own",
+        );
+    }
+    if is_async(service) {
+        let receivers = functions(service).filter_map(|function| function.sig.receiver());
+        for receiver in receivers.filter(|receiver| receiver.mutability.is_some()) {
+            refuse(
+                receiver,
+                "running requests share a service that has an `async` method, so write `&self`, and \
+                 keep what changes in a `Cell` or a `RefCell`",
+            );
+        }
+    }
     for item in &mut service.items {
         let read = match item {
             TraitItem::Fn(function) => match hook_named(&function.sig.ident) {
@@ -62,6 +91,28 @@ fn read(arguments: TokenStream, service: &mut ItemTrait) -> Result<Vec<Method>> 
     all.map_or(Ok(methods), Err)
 }
 
+fn functions(service: &ItemTrait) -> impl Iterator<Item = &TraitItemFn> {
+    service.items.iter().filter_map(|item| match item {
+        TraitItem::Fn(function) => Some(function),
+        _ => None,
+    })
+}
+
+fn is_async(service: &ItemTrait) -> bool {
+    functions(service).any(|function| function.sig.asyncness.is_some())
+}
+
+/// Whether a bound is one that nobody would expect to call through a client.
+fn is_standard(bound: &TypeParamBound) -> bool {
+    const STANDARD: [&str; 8] = [
+        "Clone", "Copy", "Debug", "Default", "Send", "Sized", "Sync", "Unpin",
+    ];
+    let TypeParamBound::Trait(bound) = bound else {
+        return true;
+    };
+    (bound.path.segments.last()).is_some_and(|last| STANDARD.iter().any(|name| last.ident == name))
+}
+
 fn add(methods: &mut Vec<Method>, method: Method) -> Result<()> {
     if let Some(cause) = methods.iter().find_map(|other| method.clash(other)) {
         return Err(Error::new(method.name.span(), cause));
@@ -75,7 +126,7 @@ fn hook_named(name: &Ident) -> Option<TraitItemFn> {
 }
 
 fn check_hook(declared: &TraitItemFn, hook: &TraitItemFn) -> Result<()> {
-    if declared.sig.inputs.len() == hook.sig.inputs.len() {
+    if declared.sig.inputs.len() == hook.sig.inputs.len() && declared.sig.asyncness.is_none() {
         return Ok(());
     }
     let cause = "this name is a hook's: write `client_joined(&mut self, caller: &Caller)` or \
@@ -101,9 +152,12 @@ fn hooks() -> [TraitItemFn; 2] {
 }
 
 fn add_hooks(service: &mut ItemTrait) {
-    for hook in hooks() {
-        let declared = |item: &TraitItem| matches!(item, TraitItem::Fn(own) if own.sig.ident == hook.sig.ident);
-        if !service.items.iter().any(declared) {
+    let is_shared = is_async(service);
+    for mut hook in hooks() {
+        if is_shared {
+            hook.sig.inputs[0] = parse_quote!(&self);
+        }
+        if functions(service).all(|own| own.sig.ident != hook.sig.ident) {
             service.items.push(hook.into());
         }
     }

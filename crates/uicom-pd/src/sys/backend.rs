@@ -1,8 +1,10 @@
 //! The contract of a back end.
 
 use core::fmt::Debug;
+use core::marker::PhantomData;
 use core::ptr::NonNull;
 
+use uicom::internal::Connector;
 use uicom::platform::Platform;
 use uicom::{Connection, Deadline, Error, Feature, Handler, Instant, Listener, Pool};
 use uicom_plan::boot::Doing;
@@ -67,6 +69,10 @@ pub(crate) trait Backend: Copy + Debug + Send + Sync + 'static {
     }
 
     fn connect(self, service: &str) -> Result<Connection, Cause>;
+    /// What connects again for this domain. The default suits a program that is only ever one.
+    fn connector(self) -> &'static dyn Connector {
+        &Current::<Self>(PhantomData)
+    }
     fn listen(self, service: &str) -> Result<Listener, Cause>;
     fn pool(self, name: &str) -> Result<Pool, Cause>;
     /// The memory must stay mapped for ever, outside all that Rust has allocated.
@@ -137,6 +143,14 @@ pub(crate) trait Backend: Copy + Debug + Send + Sync + 'static {
     fn take_ending(self, child: u8) -> Result<Option<Ending>, Cause>;
     fn restart_child(self, child: u8) -> Result<(), Cause>;
     fn stop_child(self, child: u8) -> Result<(), Cause>;
+}
+
+struct Current<B>(PhantomData<B>);
+
+impl<B: Backend> Connector for Current<B> {
+    fn connect(&self, service: &str) -> Result<Connection, Error> {
+        B::current().connect(service).map_err(Cause::error)
+    }
 }
 
 /// Why a back end refused, in the detail that a message needs.

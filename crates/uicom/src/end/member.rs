@@ -14,6 +14,8 @@ pub(crate) struct Member<E> {
     pub(crate) patience: Cell<u32>,
     /// Its last turn went to deferred replies and events.
     pub(crate) flushed: Cell<bool>,
+    /// Its place in line, while its next call is held back.
+    pub(crate) ticket: Cell<u32>,
     /// What its turns are charged to, if its client has a budget.
     pub(crate) account: Cell<Option<&'static Account>>,
 }
@@ -25,6 +27,7 @@ impl<E> Member<E> {
             next_hot: Cell::new(None),
             patience: Cell::new(0),
             flushed: Cell::new(false),
+            ticket: Cell::new(0),
             account: Cell::new(None),
         }
     }

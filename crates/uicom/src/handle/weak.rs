@@ -6,6 +6,7 @@ use super::anchor::Anchor;
 use super::{Common, Handle};
 use crate::end::End;
 use crate::finally::Finally;
+use crate::peer::EndRef;
 
 /// Reaches an end until that is over.
 ///
@@ -30,6 +31,23 @@ impl Weak {
             common: NonNull::from(&end.common),
             anchor: anchored.get().or_else(|| anchor(end)),
             idle: anchored.idle(),
+        }
+    }
+
+    /// A copy that a [`Peer`](crate::Peer) can hold. Only one that has an anchor owns nothing.
+    pub(crate) fn downgrade(&self) -> Option<EndRef> {
+        let anchor = NonNull::from(self.anchor?).cast();
+        // SAFETY: that is what `upgrade` expects.
+        Some(unsafe { EndRef::new(self.common.cast(), anchor, self.idle) })
+    }
+
+    pub(crate) fn upgrade(end: EndRef) -> Self {
+        let (common, anchor, idle) = end.parts();
+        Self {
+            common: common.cast(),
+            // SAFETY: only `downgrade` makes an `EndRef`, and anchors are static.
+            anchor: Some(unsafe { anchor.cast().as_ref() }),
+            idle,
         }
     }
 

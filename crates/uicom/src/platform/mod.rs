@@ -9,7 +9,8 @@ mod link;
 mod parts;
 
 use core::fmt;
-use core::task::Waker;
+use core::pin::Pin;
+use core::task::{Context, Waker};
 
 pub use crate::budget::Account;
 pub use crate::connection::Meter;
@@ -77,6 +78,25 @@ pub trait Platform: Sync {
     fn wake_later(&self, waker: &Waker, seen: u32, deadline: Option<Instant>) {
         let _ = (seen, deadline);
         waker.wake_by_ref();
+    }
+
+    /// Runs `future` to its end, sleeping while it waits. A handler never calls it.
+    ///
+    /// By default the future is polled without pause.
+    fn block_on(&self, mut future: Pin<&mut dyn Future<Output = ()>>) {
+        let context = &mut Context::from_waker(Waker::noop());
+        while future.as_mut().poll(context).is_pending() {
+            self.collect();
+        }
+    }
+
+    /// Runs `f`, which is short and never waits, while no other thread, task or handler is in this
+    /// method. `f` may call it again. The default suits a platform with one thread and no preemption.
+    ///
+    /// Soundness does not rest on it: a shared client that finds itself in use fails the call with
+    /// [`Error::Reentered`].
+    fn exclusive(&self, f: &mut dyn FnMut()) {
+        f();
     }
 
     /// Reads a monotonic clock. Without one, a deadline is an error.

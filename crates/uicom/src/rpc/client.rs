@@ -17,7 +17,7 @@ use crate::pool::Route;
 use crate::reply_table::State;
 use crate::ring::{Arrival, Kind};
 use crate::wake::Changes;
-use crate::{Arm, CallError, Connection, Deadline, Error, Source};
+use crate::{Arm, CallError, Connection, Deadline, Error, Instant, Source, future, wait};
 
 /// The calling end of a service's connection. A generated client wraps one, and dereferences to it.
 ///
@@ -61,12 +61,13 @@ impl Client {
     ) -> Result<T, CallError> {
         let (inbox, (end, scratch)) = (&self.inbox, self.connection.end_and_scratch());
         check_deadline(end, method, deadline)?;
-        let mut deadline = deadline;
+        let due = wait::due(deadline, end.common.platform);
+        let mut deadline = due.map_or(deadline, Deadline::At);
         if !(method.fits(end.tx.body().capacity()) && inbox.is_tidy(end) && end.is_clear_to_call())
         {
             deadline = prepare_call(end, inbox, method, deadline)?;
         }
-        let call = send(end, Kind::CALL, method, arguments)
+        let call = send(end, Kind::CALL, method, due, arguments)
             .map_err(|error| method.failed(error, false))?;
         // While there is nothing else to do, so that the next call need not. An error lasts.
         let _ = end.has_slot();
@@ -132,7 +133,8 @@ impl Client {
             let room = self.inbox.prepare(self.end())? || self.inbox.seek_room(self.end())?;
             room.then_some(()).ok_or(Error::Full)
         });
-        self.send_held(room, method, arguments).map(Pending::new)
+        self.send_held(room, method, None, arguments)
+            .map(Pending::new)
     }
 
     /// Like [`Client::start`], but waits for room, and for another future's call to finish.
@@ -142,7 +144,9 @@ impl Client {
         arguments: impl Arguments,
     ) -> Result<Pending<T>, CallError> {
         let room = self.make_room_async(method, Need::SlotAndEntry).await;
-        self.send_held(room, method, arguments).map(Pending::new)
+        let due = future::deadline().await;
+        self.send_held(room, method, due, arguments)
+            .map(Pending::new)
     }
 
     /// Like [`Pending::wait_async`].
@@ -167,7 +171,7 @@ impl Client {
         let room = self
             .inbox
             .make_room(self.end(), method, &mut self.end().waiter(deadline));
-        self.send_held(room, method, arguments)
+        self.send_held(room, method, None, arguments)
             .map(Subscription::new)
     }
 
@@ -178,7 +182,7 @@ impl Client {
         arguments: impl Arguments,
     ) -> Result<Subscription<T>, CallError> {
         let room = self.make_room_async(method, Need::SlotAndEntry).await;
-        self.send_held(room, method, arguments)
+        self.send_held(room, method, None, arguments)
             .map(Subscription::new)
     }
 
@@ -200,24 +204,25 @@ impl Client {
     }
 
     #[inline]
-    fn send_one_way(
+    pub(super) fn send_one_way(
         &self,
         room: Result<(), Error>,
         method: &'static Method,
         arguments: impl Arguments,
     ) -> Result<(), CallError> {
         self.inbox.check_refused(self.end(), method, room.is_ok())?;
-        room.and_then(|()| self.send_shared(Kind::ONE_WAY, method, arguments))
+        room.and_then(|()| self.send_shared(Kind::ONE_WAY, method, None, arguments))
             .map(drop)
             .map_err(|error| method.failed(error, false))
     }
 
     /// Sends a call, and holds an entry in the reply table for its reply.
     #[inline]
-    fn send_held(
+    pub(super) fn send_held(
         &self,
         room: Result<(), Error>,
         method: &'static Method,
+        due: Option<Instant>,
         arguments: impl Arguments,
     ) -> Result<Ticket, CallError> {
         let (end, replies) = (self.end(), &self.end().common.replies);
@@ -226,7 +231,7 @@ impl Client {
             let call = end.tx.sent().wrapping_add(1);
             let index = replies.hold(call).ok_or(Error::Full)?;
             let unsent = Finally(|| replies.call(index).set(State::Free));
-            self.send_shared(Kind::CALL, method, arguments)?;
+            self.send_shared(Kind::CALL, method, due, arguments)?;
             core::mem::forget(unsent);
             Ok(Ticket::new(end, method, index, call))
         })
@@ -240,13 +245,14 @@ impl Client {
         &self,
         kind: Kind,
         method: &Method,
+        due: Option<Instant>,
         arguments: impl Arguments,
     ) -> Result<u32, Error> {
         if self.inbox.writing.replace(true) {
             return Err(Error::Reentered);
         }
         let _written = Finally(|| self.inbox.writing.set(false));
-        send(self.end(), kind, method, arguments)
+        send(self.end(), kind, method, due, arguments)
     }
 }
 
@@ -256,8 +262,17 @@ fn check_deadline(end: &End, method: &'static Method, deadline: Deadline) -> Res
 }
 
 #[inline(always)]
-fn send(end: &End, kind: Kind, method: &Method, arguments: impl Arguments) -> Result<u32, Error> {
+fn send(
+    end: &End,
+    kind: Kind,
+    method: &Method,
+    due: Option<Instant>,
+    arguments: impl Arguments,
+) -> Result<u32, Error> {
     let len = Encoder::run(end.tx.body(), Route::Next(end), arguments)?;
+    if let Some(due) = due {
+        end.set_next_deadline(due);
+    }
     let call = end.tx.publish(kind, method.key(), len);
     end.announce(Changes::ARRIVAL);
     Ok(call)

@@ -13,23 +13,26 @@ use super::{Write, events};
 use crate::end::End;
 use crate::handle::{Common, Weak};
 use crate::message::{Encoder, Message};
+use crate::peer::Call;
 use crate::pool::Route;
 use crate::reply_table::{Entry, State};
 use crate::ring::{Header, Kind};
-use crate::{Caller, Error, SendError};
+use crate::{Caller, Error, Instant, Peer, SendError};
 
 /// A call that holds an entry in its server's reply table. Dropping it abandons the call.
 pub(super) struct Deferred {
     end: Weak,
-    index: u16,
+    pub(super) index: u16,
     is_answered: bool,
     pub(super) call: u32,
     /// The entry's tag while it is held for this call. A call that is no longer wanted may be kept
     /// until `call` has come round again.
     serial: u64,
+    deadline: Instant,
 }
 
 impl Deferred {
+    /// The call must still be in its slot.
     pub(super) fn hold(end: &End, call: u32) -> Option<Self> {
         let (replies, serial) = (&end.common.replies, end.common.outbox.next_serial());
         let index = replies.hold_if(call, |index| events::open(&end.common, index, call))?;
@@ -41,6 +44,17 @@ impl Deferred {
             is_answered: false,
             call,
             serial,
+            deadline: end.deadline_of(call).unwrap_or(Call::NO_DEADLINE),
+        })
+    }
+
+    /// `peer`, as the maker of this call.
+    pub(super) fn caller(&self, peer: &Peer) -> Caller {
+        peer.making(Call {
+            end: self.end.downgrade(),
+            deadline: self.deadline,
+            entry: Some((self.index, self.call)),
+            serial: self.serial,
         })
     }
 
@@ -125,10 +139,10 @@ pub struct Reply<T> {
 }
 
 impl<T> Reply<T> {
-    pub(super) fn new(deferred: Deferred, caller: &Caller) -> Self {
+    pub(super) fn new(deferred: Deferred, peer: &Peer) -> Self {
         Self {
+            caller: deferred.caller(peer),
             deferred,
-            caller: caller.clone(),
             result: PhantomData,
         }
     }

@@ -11,6 +11,7 @@ use crate::Caller;
 use crate::end::End;
 use crate::handle::{Common, Handle};
 use crate::message::Decoder;
+use crate::platform::Platform;
 use crate::pool::{self, MessageId};
 use crate::reply_table;
 use crate::ring::{Arrival, Body, Header, Kind};
@@ -140,8 +141,16 @@ impl<'a> Incoming<'a> for Lent<'a> {
         self.arrival.tag
     }
 
-    fn caller(&self) -> &'a Caller {
-        &self.common.peer
+    fn caller<'r>(&self, room: &'r mut Option<Caller>) -> &'r Caller
+    where
+        'a: 'r,
+    {
+        let peer = &self.common.peer;
+        (self.reply.as_ref()).map_or(peer, |reply| room.insert(reply.caller(peer)))
+    }
+
+    fn platform(&self) -> &'static dyn Platform {
+        self.common.platform
     }
 
     fn answer<A, T>(
@@ -167,7 +176,7 @@ impl<'a> Incoming<'a> for Lent<'a> {
     }
 
     fn defer<A, T>(self, read: impl Read<'a, A>, method: impl FnOnce(A, Reply<T>)) {
-        let caller = self.caller();
+        let caller = &self.common.peer;
         self.run(read, |arguments, reply| {
             method(arguments, Reply::new(reply, caller))
         });

@@ -18,8 +18,8 @@ use crate::reply_table::{Entry, State};
 /// In a subscription's [flow word](crate::reply_table::ReplyTable::flow), above the number of its
 /// next event: the client has an event in the subscription's own entry.
 const OWN_ENTRY_TAKEN: u64 = 1 << 32;
-/// In the same word: the client has dropped the subscription.
-const CANCELLED: u64 = 1 << 33;
+/// In the same word: the client has dropped the subscription, or the call.
+pub(super) const CANCELLED: u64 = 1 << 33;
 
 /// Takes an entry for an event of `call`, whose own entry has this index. Any thread may call it.
 pub(super) fn claim(common: &Common, index: usize, call: u32) -> Option<Entry<'_>> {

@@ -311,6 +311,7 @@ impl Inbox {
     /// until the next number names no open call, and says whether there was room to.
     fn skip_open_numbers(&self, end: &End) -> bool {
         while self.is_at_horizon(end) {
+            end.erase_old_deadlines();
             let sent = end.tx.sent();
             let open = end.common.replies.calls().filter_map(Entry::call);
             let free = open.map(|call| call.wrapping_sub(sent).wrapping_sub(1));

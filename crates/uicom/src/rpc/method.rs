@@ -16,6 +16,9 @@ pub struct Method {
     bit: u64,
     /// The bound on its arguments or its result, whichever is larger; 0 for one that has none.
     size: usize,
+    /// Sending its arguments hands buffers over, so they cannot be sent again.
+    sends_buffers: bool,
+    is_idempotent: bool,
 }
 
 impl Method {
@@ -33,12 +36,15 @@ impl Method {
             }
         }
         let (id, signature) = (id_named(name) as u64, arguments.or(result).hash());
+        let sends_buffers = arguments.has_buffers();
         let (arguments, result) = (bound(arguments), bound(result));
         Self {
             path,
             name,
             key: id << 32 | signature >> 32,
             bit: 0,
+            sends_buffers,
+            is_idempotent: false,
             size: if arguments > result {
                 arguments
             } else {
@@ -51,6 +57,23 @@ impl Method {
     pub const fn one_way(self, number: u32) -> Self {
         let bit = 1u64.unbounded_shl(number);
         Self { bit, ..self }
+    }
+
+    /// The same method, as one that does no harm if it runs twice.
+    pub const fn idempotent(self) -> Self {
+        assert!(
+            !self.sends_buffers,
+            "a method that takes a pool's buffer cannot be `idempotent`: the first call gives it away"
+        );
+        Self {
+            is_idempotent: true,
+            ..self
+        }
+    }
+
+    /// Whether a call that was sent to a server that has gone can be sent to the next.
+    pub(crate) fn may_repeat(&self, may_have_run: bool) -> bool {
+        !self.sends_buffers && (self.is_idempotent || !may_have_run)
     }
 
     /// The shape of arguments with these names and types.

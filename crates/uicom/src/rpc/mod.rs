@@ -2,12 +2,16 @@
 //!
 //! [`service`](crate::service) writes the few lines that join a trait to the types here.
 
+mod caller;
 mod client;
+mod clients;
 mod deferred;
 mod detached;
 mod events;
+mod executor;
 mod inbox;
 mod intake;
+mod job;
 mod members;
 mod method;
 mod one_way;
@@ -17,18 +21,23 @@ mod queue;
 mod request;
 mod server;
 mod service;
+mod shared;
 mod subscription;
 mod ticket;
 #[cfg(all(test, not(loom)))]
 mod unruly_tests;
 
+pub use caller::IsCaller;
 pub use client::{Arguments, Client};
 pub use deferred::{Reply, Subscriber};
 pub use detached::Detached;
+pub use executor::{AsyncService, Executor};
 pub use intake::{Intake, Next};
+pub use job::Job;
 pub use method::Method;
 pub use pending::Pending;
 use request::Request;
 pub use server::Server;
 pub use service::{Incoming, Read, Service, Write};
+pub use shared::SharedClient;
 pub use subscription::Subscription;

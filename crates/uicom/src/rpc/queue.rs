@@ -31,12 +31,10 @@ pub(super) enum Need {
 impl Queue {
     /// Completes when a call can be sent at once.
     pub(super) async fn wait(client: &Client, need: Need) -> Result<(), Error> {
-        let number = client.queue.next_number.get();
-        client.queue.next_number.set(number + 1);
         let mut turn = Turn {
             client,
             need,
-            number,
+            number: client.queue.join(),
             outcome: Ok(()),
         };
         match need {
@@ -46,6 +44,36 @@ impl Queue {
             Need::SlotAndEntry => poll_fn(|context| poll_ready(&mut turn, context)).await,
         }
         turn.outcome
+    }
+
+    /// Takes a number, which must later be given to [`Queue::leave`].
+    pub(super) fn join(&self) -> u64 {
+        self.next_number.replace(self.next_number.get() + 1)
+    }
+
+    /// Whether the holder of `number` can send now.
+    pub(super) fn is_turn_of(client: &Client, number: u64, need: Need) -> Result<bool, Error> {
+        let (end, Client { inbox, queue, .. }) = (client.end(), client);
+        let room = inbox.prepare(end)? || inbox.seek_room(end)?;
+        if need == Need::Slot {
+            return Ok(room);
+        }
+        let first = queue.first.get().unwrap_or(u64::MAX).min(number);
+        let mut entries = end.common.replies.calls_from(end.tx.sent().wrapping_add(1));
+        let entry = entries.any(|entry| entry.state() == State::Free);
+        if room && entry && first == number {
+            return Ok(true);
+        }
+        queue.first.set(Some(first));
+        inbox.starved.update(|starved| starved || !entry);
+        Ok(false)
+    }
+
+    pub(super) fn leave(client: &Client, number: u64) {
+        if client.queue.first.get() == Some(number) {
+            client.queue.first.set(None);
+            client.end().common.poke();
+        }
     }
 }
 
@@ -72,28 +100,9 @@ struct Turn<'a> {
     outcome: Result<(), Error>,
 }
 
-impl Turn<'_> {
-    fn look(&self) -> Result<bool, Error> {
-        let (end, Client { inbox, queue, .. }) = (self.client.end(), self.client);
-        let room = inbox.prepare(end)? || inbox.seek_room(end)?;
-        if self.need == Need::Slot {
-            return Ok(room);
-        }
-        let first = queue.first.get().unwrap_or(u64::MAX).min(self.number);
-        let mut entries = end.common.replies.calls_from(end.tx.sent().wrapping_add(1));
-        let entry = entries.any(|entry| entry.state() == State::Free);
-        if room && entry && first == self.number {
-            return Ok(true);
-        }
-        queue.first.set(Some(first));
-        inbox.starved.update(|starved| starved || !entry);
-        Ok(false)
-    }
-}
-
 impl Source for Turn<'_> {
     fn is_ready(&mut self) -> bool {
-        let found = self.look();
+        let found = Queue::is_turn_of(self.client, self.number, self.need);
         self.outcome = found.map(drop);
         found != Ok(false)
     }
@@ -109,10 +118,6 @@ impl Source for Turn<'_> {
 
 impl Drop for Turn<'_> {
     fn drop(&mut self) {
-        let first = &self.client.queue.first;
-        if first.get() == Some(self.number) {
-            first.set(None);
-            self.client.end().common.poke();
-        }
+        Queue::leave(self.client, self.number);
     }
 }

@@ -2,10 +2,11 @@
 
 use super::deferred::Deferred;
 use super::method::{OF_ONE_WAY, Refusal, id_of};
-use super::{Incoming, Method, Read, Reply, Write, one_way, outbox};
+use super::{Incoming, Method, Read, Reply, Write, caller, one_way, outbox};
 use crate::Caller;
 use crate::end::End;
 use crate::message::{Decoder, Encoder};
+use crate::platform::Platform;
 use crate::pool::{self, MessageId, Route};
 use crate::ring::{Arrival, Kind};
 use crate::wake::Changes;
@@ -25,8 +26,18 @@ impl<'a> Incoming<'a> for Request<'a> {
     }
 
     #[inline]
-    fn caller(&self) -> &'a Caller {
-        &self.end.common.peer
+    fn caller<'r>(&self, room: &'r mut Option<Caller>) -> &'r Caller
+    where
+        'a: 'r,
+    {
+        match self.end.deadline_of(self.arrival.header.sequence()) {
+            None => &self.end.common.peer,
+            Some(deadline) => room.insert(caller::with_deadline(self.end, deadline)),
+        }
+    }
+
+    fn platform(&self) -> &'static dyn Platform {
+        self.end.common.platform
     }
 
     #[inline(always)]
@@ -76,7 +87,7 @@ impl<'a> Incoming<'a> for Request<'a> {
             return self.refuse(Refusal::NoEntry);
         };
         self.take_and_announce();
-        method(arguments, Reply::new(deferred, self.caller()));
+        method(arguments, Reply::new(deferred, &self.end.common.peer));
     }
 
     #[inline(always)]

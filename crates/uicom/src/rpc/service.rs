@@ -1,7 +1,11 @@
 //! What a server and the code that the macro writes need of each other.
 
-use super::{Method, Reply, Subscriber};
+use core::pin::pin;
+
+use super::{Executor, Method, Reply, Subscriber};
+use crate::future::block_on;
 use crate::message::{Decoder, Encoder};
+use crate::platform::Platform;
 use crate::{Caller, Error};
 
 /// What a [`Server`](super::Server) serves: for `trait Kv`, a `KvServer<impl Kv>`.
@@ -16,6 +20,10 @@ pub trait Service {
     #[doc(hidden)]
     const METHODS: &'static [Method];
 
+    /// Whether any of them is `async`.
+    #[doc(hidden)]
+    const IS_ASYNC: bool = false;
+
     /// Picks the method by [`Incoming::key`], and runs it.
     #[doc(hidden)]
     fn dispatch<'a>(&mut self, call: impl Incoming<'a>);
@@ -27,6 +35,14 @@ pub trait Service {
     /// A client's connection is over, and `reason` says why.
     #[doc(hidden)]
     fn on_left(&mut self, caller: &Caller, reason: Error);
+
+    /// If any method is `async`, passes itself to [`Executor::run`]. Only the code that the macro
+    /// writes can say how much room that needs.
+    #[doc(hidden)]
+    fn run_on(&mut self, executor: Executor<'_>) -> impl Future<Output = ()> {
+        let _ = executor;
+        core::future::ready(())
+    }
 }
 
 // The macro passes these in place of types that are `Message`s. A bound here would repeat the
@@ -47,8 +63,13 @@ pub trait Incoming<'a>: Sized {
     /// The client's claim of a [`Method::key`].
     fn key(&self) -> u64;
 
-    /// Who calls.
-    fn caller(&self) -> &'a Caller;
+    /// Who calls. If the call adds anything to the connection's peer, the two are put in `room`.
+    fn caller<'r>(&self, room: &'r mut Option<Caller>) -> &'r Caller
+    where
+        'a: 'r;
+
+    /// The platform of the call's connection.
+    fn platform(&self) -> &'static dyn Platform;
 
     /// Runs `method` on the arguments, and replies with its result.
     fn answer<A, T>(
@@ -57,6 +78,19 @@ pub trait Incoming<'a>: Sized {
         method: impl FnOnce(A) -> T,
         write: impl Write<T>,
     );
+
+    /// The same for an `async` method, where the request has a thread or a task to itself.
+    fn answer_blocking<A, T, F: Future<Output = T>>(
+        self,
+        read: impl Read<'a, A>,
+        method: impl FnOnce(A) -> F,
+        write: impl Write<T>,
+    ) {
+        let platform = self.platform();
+        let run = |arguments| block_on(platform, pin!(method(arguments)));
+        let method = |arguments| run(arguments).expect("an async service is never a handler");
+        self.answer(read, method, write);
+    }
 
     /// Runs a one-way `method` on the arguments.
     fn accept<A>(self, read: impl Read<'a, A>, method: impl FnOnce(A));

@@ -6,6 +6,16 @@ use core::sync::atomic::Ordering::Relaxed;
 use crate::platform::Platform;
 use crate::{Deadline, Error, Feature, Instant};
 
+/// The time that `deadline` stands for now, if it is one and there is a clock to tell.
+#[inline(always)]
+pub(crate) fn due(deadline: Deadline, platform: &dyn Platform) -> Option<Instant> {
+    match deadline {
+        Deadline::Never => None,
+        Deadline::At(end) => Some(end),
+        Deadline::After(duration) => platform.now().map(|now| now + duration),
+    }
+}
+
 /// Turns a deadline into a time, the same on every later call, and fails once that has passed.
 #[inline]
 pub(crate) fn unexpired(

@@ -33,11 +33,11 @@ fn written(tap: &Tap) -> std::vec::Vec<(usize, u64)> {
 #[test]
 fn sizes_are_fixed() {
     for (max_message, depth, size) in [
-        (1, 1, 512),
-        (48, 1, 512),
-        (49, 1, 640),
-        (256, 4, 2944),
-        (1 << 20, 4, 8_389_504),
+        (1, 1, 528),
+        (48, 1, 528),
+        (49, 1, 656),
+        (256, 4, 3008),
+        (1 << 20, 4, 8_389_568),
     ] {
         assert_eq!(Geometry::new(max_message, depth).shared_size(), size);
     }

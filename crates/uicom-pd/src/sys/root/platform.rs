@@ -1,5 +1,6 @@
 //! What channels need from seL4.
 
+use core::pin::Pin;
 use core::task::Waker;
 
 use sel4_abi::cap::{Endpoint, Notification};
@@ -10,6 +11,7 @@ use uicom_plan::protocol::Request;
 
 use super::address::Address;
 use super::delivery::{self, interrupt};
+use super::domain::Domain;
 use super::sleep::Sleep;
 use super::state::BELLS;
 use super::{accounts, boot, client, clock, connect, counters, critical, park, pool, slots};
@@ -89,6 +91,14 @@ impl Platform for Sel4 {
 
     fn wake_later(&self, waker: &Waker, seen: u32, deadline: Option<Instant>) {
         executor::wake_later(waker, seen, deadline);
+    }
+
+    fn block_on(&self, future: Pin<&mut dyn Future<Output = ()>>) {
+        executor::block_on::<Domain, _>(future);
+    }
+
+    fn exclusive(&self, f: &mut dyn FnMut()) {
+        critical::with(f);
     }
 
     fn now(&self) -> Option<Instant> {
