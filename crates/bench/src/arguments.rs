@@ -36,9 +36,6 @@ pub(crate) struct Arguments {
     /// The client's core and the server's [default: 0,1]
     #[arg(long, value_name = "A,B", value_parser = two_cores)]
     cores: Option<[u64; 2]>,
-    /// Skip the second boot, which counts kernel entries, IPIs and MSR accesses
-    #[arg(long)]
-    pub(crate) no_counts: bool,
     /// Write the results as JSON
     #[arg(long, value_name = "FILE")]
     pub(crate) json: Option<PathBuf>,
@@ -59,11 +56,11 @@ pub(crate) struct Arguments {
     /// Report on the serial log of such an image
     #[arg(long, group = "mode", conflicts_with_all = CHOICES, value_name = "LOG")]
     pub(crate) from_serial: Option<PathBuf>,
-    /// Fail if the main cases cost more than is stored
-    #[arg(long, group = "mode", conflicts_with_all = CHOICES)]
+    /// Fail if a case that has a target costs more than is stored
+    #[arg(long, group = "mode", conflicts_with_all = CHOICES, conflicts_with_all = OUTPUTS)]
     pub(crate) check: bool,
-    /// Store what the main cases cost now
-    #[arg(long, group = "mode", conflicts_with_all = CHOICES)]
+    /// Store what those cases cost now
+    #[arg(long, group = "mode", conflicts_with_all = CHOICES, conflicts_with_all = OUTPUTS)]
     pub(crate) accept: bool,
     /// Rewrite the manual's tables: all of them, or those of these suites or of `host`
     #[arg(long, group = "mode", conflicts_with_all = CHOICES, conflicts_with_all = OUTPUTS)]
@@ -72,15 +69,7 @@ pub(crate) struct Arguments {
 }
 
 const OUTPUTS: [&str; 2] = ["json", "html"];
-const CHOICES: [&str; 7] = [
-    "filters",
-    "machine",
-    "suite",
-    "iterations",
-    "full",
-    "cores",
-    "no_counts",
-];
+const CHOICES: [&str; 6] = ["filters", "machine", "suite", "iterations", "full", "cores"];
 
 #[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
 pub(crate) enum Machine {

@@ -12,8 +12,7 @@ use anyhow::{Context, Result, ensure};
 use bench_harness::Options;
 use cargo_uicom::{Emulator, Image, Project};
 
-use crate::catalog::{GUESTS, Guest, Program, SIZES, Suite};
-use crate::log::COUNTED;
+use crate::catalog::{EXAMPLE, GUESTS, Guest, Program, SIZES, Suite};
 
 /// The cores that the guests' system files give the client and the server.
 pub(crate) const CORES: [u64; 2] = [0, 1];
@@ -60,19 +59,19 @@ impl Selection {
         };
         of_suite.clone().filter(move |guest| {
             let picks = |filter: &String| {
-                let is_size = SIZES.iter().any(|(name, ..)| name == filter);
-                has(guest, filter) || !(is_size || of_suite.clone().any(|other| has(other, filter)))
+                let is_example = filter == EXAMPLE || SIZES.iter().any(|(name, ..)| name == filter);
+                has(guest, filter)
+                    || !(is_example || of_suite.clone().any(|other| has(other, filter)))
             };
             self.filters.is_empty() || self.filters.iter().any(picks)
         })
     }
 }
 
-/// What a boot is for. Counting events takes steps, so times come from a kernel that does not.
+/// What a boot is for.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Purpose {
     Timing,
-    Counting,
     Profiling,
     /// Timing on a real machine, with its energy and performance counters.
     Silicon,
@@ -81,7 +80,7 @@ pub(crate) enum Purpose {
 /// A guest, built for one purpose.
 pub(crate) struct Boot {
     pub(crate) image: Image,
-    pub(crate) name: String,
+    pub(crate) name: &'static str,
     guest: &'static Guest,
     suite: cargo_uicom::Suite,
 }
@@ -105,18 +104,13 @@ impl Boot {
                 }
             }
         }
-        let counts = purpose == Purpose::Counting;
-        let name = [guest.name, if counts { COUNTED } else { "" }].concat();
+        let name = guest.name;
         suite.name = format!("bench::{name}");
         suite.kernel.uintr = !guest.stock_kernel;
         if guest.stock_kernel {
             suite.kernel.without_patches.push(SWITCH_HOOK.into());
         }
-        suite.kernel.counters = counts;
-        suite.kernel.bench = counts && selection.suite == Suite::Thesis;
-        if purpose == Purpose::Silicon {
-            suite.kernel.bench = true;
-        }
+        suite.kernel.bench = purpose == Purpose::Silicon || selection.suite == Suite::Thesis;
         if selection.cores != CORES {
             suite.cores = selection.cores.iter().max().map(|&last| last as usize + 1);
         }
@@ -126,7 +120,7 @@ impl Boot {
         let options = Options {
             profile: purpose == Purpose::Profiling,
             stock_kernel: guest.stock_kernel,
-            ..selection.options(&name, &filters)
+            ..selection.options(name, &filters)
         };
         let found = image.set_static(Options::SYMBOL, format!("{options}\0").as_bytes());
         ensure!(
@@ -169,18 +163,10 @@ pub(crate) fn on_cores(system: &str, cores: [u64; 2]) -> String {
     moved.collect::<Vec<_>>().join(KEY)
 }
 
-/// Boots each guest for each purpose, as many at once as there are cores, and gives their logs.
-pub(crate) fn run(
-    project: &Project,
-    selection: &Selection,
-    purposes: &[Purpose],
-) -> Result<String> {
-    let mut boots = Vec::new();
-    for guest in selection.guests() {
-        for &purpose in purposes {
-            boots.push(Boot::build(project, guest, purpose, selection)?);
-        }
-    }
+/// Boots each guest, as many at once as there are cores, and gives their logs.
+pub(crate) fn run(project: &Project, selection: &Selection) -> Result<String> {
+    let build = |guest| Boot::build(project, guest, Purpose::Timing, selection);
+    let boots: Vec<_> = selection.guests().map(build).collect::<Result<_>>()?;
     let (next, logs) = (AtomicUsize::new(0), Mutex::new(BTreeMap::new()));
     let work = || {
         // The first in the catalog are the shortest, so they are kept to fill the gaps.

@@ -51,6 +51,23 @@ impl Guest {
     }
 }
 
+/// The README's example, whose steps for each call are a figure of this name.
+pub(crate) const EXAMPLE: &str = "examples/kv";
+
+/// The events that are counted, and what tables call them.
+pub(crate) const EVENTS: [(&str, &str); 8] = [
+    ("kernel_entries", "kernel entries"),
+    ("doorbells", "doorbells"),
+    ("ipis", "kernel IPIs"),
+    ("user_interrupts", "user IPIs"),
+    ("msr_accesses", "UINTR MSRs"),
+    ("other_msr_accesses", "other MSRs"),
+    ("cr3_writes", "CR3 writes"),
+    ("cr0_writes", "CR0 writes"),
+];
+
+const CALLS: Program = Program::System("crates/bench/guest/calls.system");
+const SAME_CORE: Program = Program::System("crates/bench/guest/same-core.system");
 const NET: Program = Program::System("crates/bench/net/traffic.system");
 const THESIS: Program = Program::System("crates/bench/guest/thesis.system");
 
@@ -70,7 +87,7 @@ pub(crate) const GUESTS: &[Guest] = &[
     ),
     Guest::new(
         "calls",
-        Program::System("crates/bench/guest/calls.system"),
+        CALLS,
         &[
             "call/",
             "signal/",
@@ -82,11 +99,15 @@ pub(crate) const GUESTS: &[Guest] = &[
             "size/connection",
         ],
     ),
-    Guest::new(
-        "same-core",
-        Program::System("crates/bench/guest/same-core.system"),
-        &["call/same-core"],
-    ),
+    Guest::new("same-core", SAME_CORE, &["call/same-core"]),
+    Guest {
+        stock_kernel: true,
+        ..Guest::new("calls-stock", CALLS, &["call-stock/"])
+    },
+    Guest {
+        stock_kernel: true,
+        ..Guest::new("same-core-stock", SAME_CORE, &["call-stock/same-core"])
+    },
     Guest::new("net", NET, &["net/"]),
     Guest {
         stock_kernel: true,
@@ -160,7 +181,11 @@ pub(crate) const GUESTS: &[Guest] = &[
 /// On seL4, the case that those whose names start thus are compared with. The first match counts.
 pub(crate) const BASELINES: &[(&str, &str)] = &[
     ("call/blocked", "stock/notification"),
+    ("call/same-core", "fastpath/off"),
     ("call/", "stock/endpoint"),
+    ("call-stock/blocked", "stock/notification"),
+    ("call-stock/same-core", "fastpath/off"),
+    ("call-stock/", "stock/endpoint"),
     ("fastpath/on", "fastpath/off"),
     ("extended/endpoint", "stock/endpoint"),
     ("extended/notification", "stock/notification"),
@@ -198,26 +223,53 @@ pub(crate) enum Limit {
     Mean(u32, &'static str),
     /// The same, for its p99.
     Tail(u32, &'static str),
-    /// None of this count.
-    None(&'static str),
+    /// So many of this event for each operation.
+    Count(u32, &'static str),
+}
+
+impl Limit {
+    /// The case that it is relative to.
+    pub(crate) fn baseline(self) -> Option<&'static str> {
+        match self {
+            Self::Fraction(.., of) | Self::Mean(_, of) | Self::Tail(_, of) => Some(of),
+            Self::Value(_) | Self::Count(..) => None,
+        }
+    }
 }
 
 /// Targets in steps.
 pub(crate) const TARGETS: &[(&str, Limit)] = &[
-    ("call/spin", Limit::Fraction(1, 20, "stock/endpoint")),
-    ("call/spin", Limit::None("kernel_entries")),
-    ("call/handler", Limit::Fraction(1, 12, "stock/endpoint")),
-    ("call/handler", Limit::None("kernel_entries")),
-    ("call/asleep", Limit::Fraction(1, 4, "stock/endpoint")),
+    ("call/spin", Limit::Value(100.0)),
+    ("call/spin", Limit::Count(0, "kernel_entries")),
+    ("call/handler", Limit::Value(200.0)),
+    ("call/handler", Limit::Count(0, "kernel_entries")),
+    ("call/asleep", Limit::Value(500.0)),
+    ("call/asleep", Limit::Count(4, "msr_accesses")),
+    ("call/same-core", Limit::Value(1200.0)),
+    ("call/same-core", Limit::Count(2, "kernel_entries")),
+    ("call/same-core", Limit::Count(0, "ipis")),
+    ("call/same-core", Limit::Count(0, "user_interrupts")),
     (
         "call/blocked",
         Limit::Fraction(85, 100, "stock/notification"),
     ),
+    (EXAMPLE, Limit::Value(600.0)),
+    ("payload/8", Limit::Value(165.0)),
+    ("payload/64", Limit::Value(190.0)),
+    ("payload/256", Limit::Value(250.0)),
+    ("payload/1024", Limit::Value(460.0)),
+    ("pipeline/8", Limit::Value(125.0)),
+    ("pipeline/64", Limit::Value(125.0)),
+    ("connections/in-turn/16", Limit::Value(250.0)),
+    ("connections/in-turn/64", Limit::Value(350.0)),
+    ("connections/in-turn/256", Limit::Value(450.0)),
     ("signal/handler", Limit::Value(60.0)),
-    ("signal/handler", Limit::None("kernel_entries")),
+    ("signal/handler", Limit::Count(0, "kernel_entries")),
     ("fastpath/on", Limit::Fraction(103, 100, "fastpath/off")),
-    ("fastpath/on", Limit::None("msr_accesses")),
+    ("fastpath/on", Limit::Count(0, "msr_accesses")),
+    ("ycsb-a/uicom", Limit::Value(500.0)),
     ("ycsb-a/uicom", Limit::Mean(3, "ycsb-a/stock")),
+    ("bimodal/preemptive", Limit::Value(14000.0)),
     (
         "bimodal/preemptive",
         Limit::Tail(10, "bimodal/run-to-completion"),
@@ -228,23 +280,33 @@ pub(crate) const TARGETS: &[(&str, Limit)] = &[
     ("aes/roll-back/lost", Limit::Value(10.0)),
     ("aes/roll-back-partly/lost", Limit::Value(10.0)),
     ("aes/drop-client/lost", Limit::Value(10.0)),
-    ("net/high/auto", Limit::None("kernel_entries")),
+    ("net/high/auto", Limit::Count(0, "kernel_entries")),
     ("preempt/uintr", Limit::Value(200.0)),
-    ("preempt/uintr", Limit::None("kernel_entries")),
+    ("preempt/uintr", Limit::Count(0, "kernel_entries")),
     ("periodic/edf/70/missed", Limit::Value(0.0)),
     ("periodic/edf/80/missed", Limit::Value(0.0)),
     ("periodic/edf/90/missed", Limit::Value(0.0)),
-    ("pool/65536", Limit::Fraction(11, 10, "pool/64")),
-    ("pool/65536", Limit::None("kernel_entries")),
+    ("pool/64", Limit::Value(1400.0)),
+    ("pool/65536", Limit::Count(0, "kernel_entries")),
     ("connect/256", Limit::Fraction(11, 10, "connect/1")),
     ("size/connection", Limit::Value(16384.0)),
     ("size/minimal-pd", Limit::Value(65536.0)),
 ];
 
 pub(crate) const HOST_TARGETS: &[(&str, Limit)] = &[
-    ("call/spin", Limit::Fraction(105, 100, "peer/rtrb")),
+    ("call/spin", Limit::Fraction(115, 100, "peer/bare")),
     ("call/spin", Limit::Fraction(1, 4, "peer/iceoryx2")),
     ("stream", Limit::Fraction(1, 1, "peer/rtrb-stream")),
+    ("stream/default", Limit::Fraction(1, 1, "peer/rtrb-single")),
+    ("payload/4096", Limit::Fraction(1, 1, "peer/iceoryx2-4096")),
+    (
+        "payload/65536",
+        Limit::Fraction(1, 1, "peer/iceoryx2-65536"),
+    ),
+    (
+        "call/blocked",
+        Limit::Fraction(1, 1, "peer/crossbeam-blocked"),
+    ),
 ];
 
 /// A chart of the cases called `FAMILY/[SERIES/]NUMBER`.
@@ -281,6 +343,11 @@ impl<'a> Curve<'a> {
 
 /// The first whose family starts a case's name counts. A family that is not here gets a plain chart.
 pub(crate) const CURVES: &[Curve<'_>] = &[
+    Curve::median(
+        "call/adaptive",
+        "A call with the default wait, by the idle time before it",
+        "steps",
+    ),
     Curve::median("payload", "A call, by the size of its argument", "bytes"),
     Curve::median(
         "pool",

@@ -1,33 +1,59 @@
 //! Flags a regression, by comparing a quick run with the stored `steps.json`.
 
 use anyhow::{Result, ensure};
-use indexmap::IndexMap;
+use indexmap::{IndexMap, IndexSet};
 
-use crate::results::{Number, Results};
+use crate::arguments::Machine;
+use crate::boots::Selection;
+use crate::catalog::{EXAMPLE, GUESTS, Suite, TARGETS};
+use crate::results::{Number, Results, SPARE_EVENTS};
 
 /// From the top of the workspace.
 pub(crate) const FILE: &str = "crates/bench/steps.json";
 
-/// The cases that are checked. They take two boots, of the kernel that the tests build anyway. A
-/// kernel entry that strays onto one of these paths shows as a hundred steps or more.
-pub(crate) const FILTERS: &[&str] = &[
+/// What is checked besides the cases that have a target, and those that they are compared with.
+const ALSO: &[&str] = &[
     "extended/",
-    "fastpath/on",
-    "call/",
     "signal/",
     "stream",
     "payload/4096",
-    "pipeline/8",
     "connections/idle-handler/16",
-    "size/minimal-pd",
 ];
+
+/// The cases that are checked, by suite.
+pub(crate) fn selections() -> [Selection; 2] {
+    let targets = TARGETS
+        .iter()
+        .flat_map(|&(name, limit)| [Some(name), limit.baseline()]);
+    let names = IndexSet::<_>::from_iter(targets.flatten().chain(ALSO.iter().copied()));
+    [Suite::Standard, Suite::Workloads].map(|suite| {
+        let mut selection = Selection::whole(Machine::Bochs, suite);
+        let is_of_suite = |name: &&str| {
+            let mut guests = GUESTS.iter();
+            let guest =
+                guests.find(|guest| guest.families.iter().any(|family| name.starts_with(family)));
+            guest.map_or(Suite::Standard, |guest| guest.suite) == suite
+        };
+        // A figure such as `aes/wait/lost` comes from the case that its name starts with.
+        let case = |name: &str| {
+            name.trim_end_matches("/lost")
+                .trim_end_matches("/missed")
+                .into()
+        };
+        selection.filters = names
+            .iter()
+            .copied()
+            .filter(is_of_suite)
+            .map(case)
+            .collect();
+        selection
+    })
+}
 
 /// A run repeats exactly, but any change moves where the spinning loops are when a message arrives.
 const TOLERANCE: f64 = 0.02;
 /// One turn of such a loop.
 const SPARE_STEPS: f64 = 7.0;
-/// A timer tick can cost a few samples a further interrupt.
-const SPARE_EVENTS: f64 = 0.05;
 
 /// Numbers that must not rise.
 pub(crate) type Stored = IndexMap<String, Number>;
@@ -36,9 +62,15 @@ pub(crate) fn summarise(results: &Results) -> Stored {
     let mut stored = Stored::new();
     for (name, case) in &results.cases {
         stored.insert(format!("{name} p50"), case.p50);
-        let interrupts = case.count("user_interrupts").map(Number);
-        stored.extend(interrupts.map(|count| (format!("{name} user_interrupts"), count)));
+        for event in ["kernel_entries", "user_interrupts"] {
+            stored.extend(
+                case.count(event)
+                    .map(|count| (format!("{name} {event}"), Number(count))),
+            );
+        }
     }
+    let example = results.figures.get(EXAMPLE);
+    stored.extend(example.map(|figure| (format!("{EXAMPLE} steps"), Number(figure.value as f64))));
     // Sizes move with most changes, so only their targets hold them.
     for target in &results.targets {
         let missed = Number(f64::from(!target.met));
@@ -55,7 +87,7 @@ pub(crate) fn compare(stored: &Stored, measured: &Stored) -> Result<Vec<String>>
             worse.push(format!("{name}: {then} before, not measured now"));
             continue;
         };
-        let is_time = name.ends_with(" p50");
+        let is_time = name.ends_with(" p50") || *name == format!("{EXAMPLE} steps");
         let margin = then.0 * TOLERANCE + if is_time { SPARE_STEPS } else { SPARE_EVENTS };
         let change = format!("{name}: {then} before, {now} now");
         if now.0 > then.0 + margin {

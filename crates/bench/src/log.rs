@@ -7,8 +7,8 @@ use indexmap::{IndexMap, IndexSet};
 use crate::catalog::{GUESTS, Guest};
 use crate::results::{self, Case, Figure, Number, Results};
 
-/// Ends the name of a boot whose kernel counts events. Counting takes steps, so its times are ignored.
-pub(crate) const COUNTED: &str = "+counters";
+/// In a log of release 0.1, ends the name of a boot whose times include the steps of counting.
+const COUNTED: &str = "+counters";
 
 /// The fields of a case in the JSON, which a counter cannot be called.
 const RESERVED: &str = "p50 p90 p99 min max mean samples baseline ratio quantiles";

@@ -5,6 +5,7 @@ mod boots;
 mod catalog;
 mod charts;
 mod check;
+mod examples;
 mod host;
 mod html;
 mod log;
@@ -12,7 +13,6 @@ mod manual;
 mod profile;
 mod results;
 mod silicon;
-mod size;
 mod tables;
 #[cfg(test)]
 mod tests;
@@ -27,7 +27,7 @@ use clap::{Parser, ValueEnum};
 use indexmap::IndexSet;
 
 use arguments::{Arguments, Machine};
-use boots::{Purpose, Selection};
+use boots::Selection;
 use catalog::Suite;
 use results::{BOCHS, HOST, Results};
 
@@ -36,7 +36,7 @@ fn main() -> ExitCode {
 }
 
 fn run(arguments: &Arguments) -> Result<()> {
-    let mut selection = arguments.selection()?;
+    let selection = arguments.selection()?;
     let project = Project::containing(".")?;
     if let Some(detail) = arguments.profile {
         return profile::run(&project, &selection, detail);
@@ -51,55 +51,49 @@ fn run(arguments: &Arguments) -> Result<()> {
         let can_write = tempfile::tempfile_in(directory);
         can_write.with_context(|| format!("cannot write {}", file.display()))?;
     }
-    let checks = arguments.check || arguments.accept;
-    if checks {
-        selection.filters = check::FILTERS.iter().map(|&name| name.into()).collect();
+    if arguments.check || arguments.accept {
+        return check_steps(&project, arguments.accept);
     }
     let results = match &arguments.from_serial {
         Some(file) => silicon::read_log(file)?,
-        None => measure(
-            &project,
-            arguments.machine,
-            &selection,
-            !(arguments.no_counts || checks),
-        )?,
+        None => measure(&project, arguments.machine, &selection)?,
     };
-    publish(&project, arguments, &results)?;
+    publish(&project, arguments, &results)
+}
 
-    let (file, measured) = (project.root().join(check::FILE), check::summarise(&results));
-    if arguments.accept {
-        write(&file, &json(&measured)?)?;
-    } else if arguments.check {
-        let stored = serde_json::from_str(&read(&file)?).context(check::FILE)?;
-        for change in check::compare(&stored, &measured)? {
-            println!("better than stored, which --accept would keep: {change}");
-        }
+fn check_steps(project: &Project, accept: bool) -> Result<()> {
+    let mut measured = check::Stored::new();
+    for selection in check::selections() {
+        let results = measure(project, Machine::Bochs, &selection)?;
+        print!("{}", tables::text(&results));
+        measured.extend(check::summarise(&results));
+    }
+    let file = project.root().join(check::FILE);
+    if accept {
+        return write(&file, &json(&measured)?);
+    }
+    let stored = serde_json::from_str(&read(&file)?).context(check::FILE)?;
+    for change in check::compare(&stored, &measured)? {
+        println!("better than stored, which --accept would keep: {change}");
     }
     Ok(())
 }
 
-fn measure(
-    project: &Project,
-    machine: Machine,
-    selection: &Selection,
-    counts: bool,
-) -> Result<Results> {
+fn measure(project: &Project, machine: Machine, selection: &Selection) -> Result<Results> {
     let mut results = match machine {
         Machine::Host => log::read(&host::run(project, selection)?, HOST)?,
-        // Sizes need no boot.
+        // The examples are no guests of the catalog.
         Machine::Bochs if selection.guests().next().is_none() => Results {
             version: results::VERSION,
             machine: BOCHS.into(),
             unit: results::STEPS.into(),
             ..Results::default()
         },
-        Machine::Bochs => {
-            let purposes = &[Purpose::Timing, Purpose::Counting][..1 + usize::from(counts)];
-            log::read(&boots::run(project, selection, purposes)?, BOCHS)?
-        }
+        Machine::Bochs => log::read(&boots::run(project, selection)?, BOCHS)?,
     };
     if machine == Machine::Bochs && selection.suite == Suite::Standard {
-        size::weigh(project, selection, &mut results)?;
+        examples::weigh(project, selection, &mut results)?;
+        examples::time(project, selection, &mut results)?;
     }
     ensure!(
         results.cases.len() + results.figures.len() + results.skipped.len() > 0,
@@ -135,7 +129,7 @@ fn update_docs(project: &Project, asked: &[String]) -> Result<()> {
             Err(_) if source == HOST => (Machine::Host, Suite::Standard),
             Err(_) => return Err(anyhow!("{source:?} is neither a suite nor {HOST:?}")),
         };
-        let results = measure(project, machine, &Selection::whole(machine, suite), true)?;
+        let results = measure(project, machine, &Selection::whole(machine, suite))?;
         print!("{}", tables::text(&results));
         for page in &pages {
             let text = manual::rewrite(&read(page)?, source, &results);

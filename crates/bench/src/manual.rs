@@ -1,8 +1,8 @@
 //! Keeps the tables of the manual current.
 //!
 //! A table lies between `<!-- bench SOURCE KIND PREFIX... -->` and `<!-- end bench -->`. `SOURCE` is
-//! a suite, or `host`. `KIND` is `cases`, `grid` (medians), `tails` (p99), `figures`,
-//! `figure-grid` or `targets`.
+//! a suite, or `host`. `KIND` is `cases`, `kernels`, `grid` (medians), `tails` (p99),
+//! `figures`, `figure-grid` or `targets`.
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -59,14 +59,15 @@ fn table(words: &[&str], results: &Results) -> Result<String> {
         |name: &str| prefixes.is_empty() || prefixes.iter().any(|prefix| name.starts_with(prefix));
     let table = match *words {
         ["cases", ..] => tables::cases(results, wanted),
+        ["kernels", ..] => tables::kernels(results, prefixes),
         ["grid", prefix] => tables::grid(results, prefix, Percentile::P50),
         ["tails", prefix] => tables::grid(results, prefix, Percentile::P99),
         ["figures", ..] => tables::figures(results, wanted),
         ["figure-grid", prefix] => tables::figure_grid(results, prefix),
         ["targets"] => tables::targets(results),
         _ => bail!(
-            "expected `cases PREFIX...`, `grid PREFIX`, `tails PREFIX`, `figures PREFIX...`, \
-             `figure-grid PREFIX` or `targets`"
+            "expected `cases PREFIX...`, `kernels CASE...`, `grid PREFIX`, `tails PREFIX`, \
+             `figures PREFIX...`, `figure-grid PREFIX` or `targets`"
         ),
     };
     ensure!(!table.rows.is_empty(), "the run has nothing for this table");

@@ -41,8 +41,8 @@ struct Counts {
 #[derive(Default)]
 struct Windows {
     count: u64,
-    /// By core, page table and address.
-    steps: BTreeMap<(u32, u64, u64), u64>,
+    /// By core, page table and address: all steps, and those that a string instruction was charged.
+    steps: BTreeMap<(u32, u64, u64), [u64; 2]>,
 }
 
 fn parse(text: &str) -> Result<Counts> {
@@ -52,11 +52,13 @@ fn parse(text: &str) -> Result<Counts> {
         match line.split(' ').collect::<Vec<_>>()[..] {
             ["space", table, pd] => _ = counts.spaces.insert(hex(table)?, pd.parse()?),
             ["start", label] => case = label.parse()?,
-            ["steps", core, table, address, steps] => {
+            ["steps", core, table, address, steps, in_strings] => {
                 let address = hex(address)?;
                 let table = if address < KERNEL { hex(table)? } else { 0 };
                 let all = &mut counts.windows.entry(case).or_default().steps;
-                *all.entry((core.parse()?, table, address)).or_default() += steps.parse::<u64>()?;
+                let sums = all.entry((core.parse()?, table, address)).or_default();
+                sums[0] += steps.parse::<u64>()?;
+                sums[1] += in_strings.parse::<u64>()?;
             }
             ["stop"] => counts.windows.entry(case).or_default().count += 1,
             _ => bail!("Bochs's profile has the line {line:?}"),
@@ -160,7 +162,7 @@ fn tabulate(
     programs: &[Program<'_>],
     detail: Detail,
 ) -> Result<Table> {
-    let mut cores = BTreeMap::<_, IndexMap<_, f64>>::new();
+    let mut cores = BTreeMap::<_, IndexMap<_, [f64; 2]>>::new();
     for (&(core, table, address), &steps) in &windows.steps {
         let program = match spaces.get(&table) {
             _ if address >= KERNEL => Some(&programs[0]),
@@ -171,26 +173,40 @@ fn tabulate(
             Some(program) => program.describe(address, detail)?,
             None => ["", "", "", "the root task, or a domain that has not joined"].map(Into::into),
         };
-        let sum = cores.entry(core).or_default().entry(cells).or_default();
-        *sum += steps as f64 / windows.count as f64;
+        let sums = cores.entry(core).or_default().entry(cells).or_default();
+        *sums = add(
+            *sums,
+            &steps.map(|steps| steps as f64 / windows.count as f64),
+        );
     }
     let mut rows = Vec::new();
     for (core, mut places) in cores {
         if detail != Detail::Instruction {
-            places.sort_by(|_, a, _, b| b.total_cmp(a));
+            places.sort_by(|_, a, _, b| b[0].total_cmp(&a[0]));
         }
-        let total = places.values().sum();
-        let rare = places.values().filter(|&&steps| steps < RARE).sum();
-        places.retain(|_, steps| *steps >= RARE);
+        let total = places.values().fold([0.0; 2], add);
+        let rare = (places.values().filter(|steps| steps[0] < RARE)).fold([0.0; 2], add);
+        places.retain(|_, steps| steps[0] >= RARE);
         let summary = |text: &str| ["", "", "", text].map(String::from);
-        places.extend((rare > 0.0).then(|| (summary("(all that is rarer)"), rare)));
+        places.extend((rare[0] > 0.0).then(|| (summary("(all that is rarer)"), rare)));
         places.insert(summary("(total)"), total);
-        rows.extend(places.into_iter().map(|(cells, steps)| {
-            let numbers = [core.to_string(), Number(steps).to_string()];
+        rows.extend(places.into_iter().map(|(cells, [steps, in_strings])| {
+            let in_strings = (in_strings > 0.0).then(|| Number(in_strings).to_string());
+            let numbers = [
+                core.to_string(),
+                Number(steps).to_string(),
+                in_strings.unwrap_or_default(),
+            ];
             numbers.into_iter().chain(cells).collect()
         }));
     }
-    let headings = [">core", ">steps", "program", "code", "source", "function"];
+    let headings = [
+        ">core", ">steps", ">in REP", "program", "code", "source", "function",
+    ];
     let title = "Mean steps in a sample, with the watch's own; a core that sleeps takes none";
     Ok(Table::new(title, &headings, rows))
+}
+
+fn add(sums: [f64; 2], steps: &[f64; 2]) -> [f64; 2] {
+    [sums[0] + steps[0], sums[1] + steps[1]]
 }

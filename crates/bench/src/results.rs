@@ -14,6 +14,9 @@ pub(crate) const HOST: &str = "host";
 pub(crate) const SERIAL: &str = "serial";
 pub(crate) const STEPS: &str = "steps";
 
+/// Of a count for each operation, what a timer's tick or the root task may add in a few samples.
+pub(crate) const SPARE_EVENTS: f64 = 0.05;
+
 #[derive(Debug, Default, Serialize)]
 pub(crate) struct Results {
     pub(crate) version: u32,
@@ -152,8 +155,7 @@ impl Results {
             let listed = baselines.iter().find(|(start, _)| name.starts_with(start));
             let baseline = match listed {
                 Some((_, baseline)) => baseline.to_string(),
-                // The same case on the other kernel.
-                None => name.replacen("thesis/", "thesis-stock/", 1),
+                None => on_stock_kernel(name),
             };
             let other = self.cases.get(&baseline);
             if let Some(other) = other.filter(|other| baseline != *name && other.p50.0 > 0.0) {
@@ -173,6 +175,11 @@ impl Results {
             let rule = format!("1/{whole} of {of}, by {label}");
             Some((rule, figure(name)?, figure(of)? / f64::from(whole)))
         };
+        let spare = if matches!(limit, Limit::Count(..)) {
+            SPARE_EVENTS
+        } else {
+            0.0
+        };
         let (rule, value, limit) = match limit {
             Limit::Mean(whole, of) => part("mean", |case| case.mean, whole, of)?,
             Limit::Tail(whole, of) => part("p99", |case| case.p99, whole, of)?,
@@ -189,18 +196,26 @@ impl Results {
                 let limit = median(of)? * f64::from(parts) / f64::from(whole);
                 (rule, median(name)?, limit)
             }
-            Limit::None(count) => (
-                format!("0 {}", count.replace('_', " ").replace("msr", "MSR")),
-                self.cases.get(name)?.count(count)?,
-                0.0,
-            ),
+            Limit::Count(most, count) => {
+                let (_, words) = catalog::EVENTS.iter().find(|event| event.0 == count)?;
+                (
+                    format!("{most} {words}"),
+                    self.cases.get(name)?.count(count)?,
+                    most.into(),
+                )
+            }
         };
         Some(Target {
             case: name.into(),
             rule,
             value: Number(value),
             limit: Number(limit),
-            met: value <= limit,
+            met: value <= limit + spare,
         })
     }
+}
+
+/// The name of the same case on the kernel without user interrupts.
+pub(crate) fn on_stock_kernel(name: &str) -> String {
+    name.replacen('/', "-stock/", 1)
 }

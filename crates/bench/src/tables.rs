@@ -5,15 +5,8 @@ use std::fmt::Write;
 use comfy_table::{CellAlignment, presets};
 use indexmap::{IndexMap, IndexSet};
 
-use crate::results::{Case, Number, Percentile, Results};
-
-const EVENTS: [(&str, &str); 5] = [
-    ("kernel_entries", "kernel entries"),
-    ("doorbells", "doorbells"),
-    ("ipis", "kernel IPIs"),
-    ("user_interrupts", "user IPIs"),
-    ("msr_accesses", "MSR accesses"),
-];
+use crate::catalog::EVENTS;
+use crate::results::{Case, Number, Percentile, Results, on_stock_kernel};
 
 pub(crate) const MISSED: &str = "MISSED";
 const UNAVAILABLE: &str = "unavailable";
@@ -79,6 +72,35 @@ pub(crate) fn cases(results: &Results, wanted: impl Fn(&str) -> bool) -> Table {
     };
     let chosen = results.cases.iter().filter(|(name, _)| wanted(name));
     Table::new("Cases, per operation", &headings, chosen.map(row).collect())
+}
+
+/// The medians of these cases on both kernels, so that what user interrupts gain stands apart from
+/// what shared memory does.
+pub(crate) fn kernels(results: &Results, names: &[&str]) -> Table {
+    let row = |&name: &&str| {
+        let (ours, stock) = (
+            results.cases.get(name)?,
+            results.cases.get(&on_stock_kernel(name))?,
+        );
+        let raw = ours.baseline.as_ref()?;
+        let gain = format!("{:.1}×", stock.p50.0 / ours.p50.0);
+        let [ours, stock, raw_steps] =
+            [ours, stock, results.cases.get(raw)?].map(|case| case.p50.to_string());
+        Some(vec![name.into(), ours, stock, gain, raw_steps, raw.clone()])
+    };
+    let headings = [
+        "case",
+        ">with UINTR",
+        ">without",
+        ">UINTR's gain",
+        ">raw seL4 IPC",
+        "which is",
+    ];
+    Table::new(
+        "Both kernels",
+        &headings,
+        names.iter().filter_map(row).collect(),
+    )
 }
 
 /// One percentile of the cases called `PREFIX[ROW/]COLUMN`.

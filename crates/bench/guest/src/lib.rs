@@ -14,23 +14,19 @@ use core::sync::atomic::{AtomicBool, AtomicU32};
 pub use bench_harness::{Bench, Case, Options, Watch, now};
 use bench_harness::{Host, profiler};
 use uicom::Handler;
-use uicom_pd::{Error, Pd, Shared, internal};
+use uicom_pd::{Error, Pd, internal};
 use uicom_plan::boot::slot;
 use uintr_caps::BenchCap;
-
-static THIS: Shared<Option<Pd>> = Shared::new(None);
 
 /// Makes this domain one that measures.
 pub fn start(pd: Pd) -> Result<Bench, Error> {
     let iterations = join(pd).iterations;
-    THIS.lock(|this| *this = Some(pd));
     let bytes = (iterations * size_of::<u32>()).next_multiple_of(sel4_abi::PAGE_SIZE);
     let memory = internal::map_stack(bytes)?;
     // SAFETY: the pages are fresh, zeroed and large enough, and are never unmapped.
     let samples = unsafe { core::slice::from_raw_parts_mut(memory.start as *mut u32, iterations) };
     let host = Host {
         print: |line| log::info!("{line}"),
-        user_interrupts,
         // SAFETY: the root task puts a BenchCap there, or nothing.
         bench_cap: unsafe { BenchCap::from_cptr(slot::BENCH) }.ok(),
     };
@@ -41,13 +37,6 @@ pub fn start(pd: Pd) -> Result<Bench, Error> {
 pub fn join(_: Pd) -> Options<'static> {
     profiler::name_space(internal::boot_record().id.into());
     Options::get()
-}
-
-fn user_interrupts() -> u64 {
-    let counters = THIS.lock(|this| *this).map(Pd::counters);
-    counters.map_or(0, |so_far| {
-        so_far.sent.user_interrupts + so_far.received.user_interrupts
-    })
 }
 
 /// Computes Fibonacci numbers while `handler` serves preemptively, until its peer has gone.

@@ -15,7 +15,6 @@ impl Bench {
         static mut SAMPLES: [u32; Options::MAX_ITERATIONS] = [0; _];
         let host = Host {
             print,
-            user_interrupts: || 0,
             // SAFETY: the caller is the root task.
             bench_cap: unsafe { BenchCap::of_root_task() }.ok(),
         };

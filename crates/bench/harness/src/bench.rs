@@ -5,7 +5,7 @@ use core::fmt::Display;
 
 use uintr_caps::BenchCap;
 
-use crate::counts::{self, Counts, Readings};
+use crate::counts::{Counts, Events, Readings};
 use crate::log::{self, Log};
 use crate::{Options, Watch, profiler, watch};
 
@@ -21,8 +21,6 @@ const TICKS_PER_STEP: u32 = 8;
 pub struct Host {
     /// Prints a line.
     pub print: fn(&str),
-    /// Counts the user interrupts that this program has sent and received.
-    pub user_interrupts: fn() -> u64,
     /// The energy and performance counters.
     pub bench_cap: Option<BenchCap>,
 }
@@ -152,18 +150,15 @@ impl Bench {
         // Taking readings enters the kernel, so it stays outside the count of entries.
         Before {
             readings: self.host.bench_cap.map(Readings::take),
-            user_interrupts: (self.host.user_interrupts)(),
-            events: counts::events(),
+            events: Events::read(),
         }
     }
 
     fn counts_since(&self, before: &Before) -> Counts {
         let mut counts = Counts::new();
-        if let Some((after, before)) = counts::events().zip(before.events) {
-            counts.extend(counts::of_events(after - before));
+        if let Some((after, before)) = Events::read().zip(before.events.as_ref()) {
+            counts.extend(after.since(before));
         }
-        let interrupts = (self.host.user_interrupts)() - before.user_interrupts;
-        counts.extend([("user_interrupts", Some(interrupts))]);
         if let Some((cap, before)) = self.host.bench_cap.zip(before.readings.as_ref()) {
             counts.extend(Readings::take(cap).since(before));
         }
@@ -173,8 +168,7 @@ impl Bench {
 
 struct Before {
     readings: Option<Readings>,
-    user_interrupts: u64,
-    events: Option<uintr_caps::EventCounts>,
+    events: Option<Events>,
 }
 
 /// Spreads successive numbers evenly, by the golden ratio.

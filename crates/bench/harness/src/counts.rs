@@ -1,7 +1,9 @@
-//! Whatever counters the kernel offers, read before and after a case.
+//! Whatever Bochs and the kernel count, read before and after a case.
+
+use core::arch::x86_64::__cpuid_count;
 
 use heapless::Vec;
-use uintr_caps::{BenchCap, Counter, EventCounts, Sample};
+use uintr_caps::{BenchCap, Counter, Sample};
 
 const COUNTERS: [(&str, Counter); 10] = [
     ("package_energy", Counter::PackageEnergy),
@@ -16,20 +18,37 @@ const COUNTERS: [(&str, Counter); 10] = [
     ("reference_cycles", Counter::ReferenceCycles),
 ];
 
-pub(crate) type Counts = Vec<(&'static str, Option<u64>), 16>;
+pub(crate) type Counts = Vec<(&'static str, Option<u64>), { EVENTS.len() + COUNTERS.len() + 1 }>;
 
-/// The kernel's counts, summed over every core, if it keeps any.
-pub(crate) fn events() -> Option<EventCounts> {
-    let cores = (0..).map_while(|core| EventCounts::read(core).ok());
-    cores.reduce(|sum, core| sum + core)
-}
+/// What our Bochs counts, in the order of its numbers for them.
+const EVENTS: [&str; 7] = [
+    "kernel_entries",
+    "ipis",
+    "user_interrupts",
+    "msr_accesses",
+    "other_msr_accesses",
+    "cr3_writes",
+    "cr0_writes",
+];
 
-pub(crate) fn of_events(events: EventCounts) -> [(&'static str, Option<u64>); 3] {
-    [
-        ("kernel_entries", Some(events.kernel_entries)),
-        ("ipis", Some(events.ipis)),
-        ("msr_accesses", Some(events.msr_accesses)),
-    ]
+/// Bochs's counts, summed over every core.
+pub(crate) struct Events([u64; EVENTS.len()]);
+
+impl Events {
+    /// Any other machine takes the request for an unknown CPUID leaf.
+    pub(crate) fn read() -> Option<Self> {
+        const LEAF: u32 = 0x4f00_0003;
+        let count = |event| {
+            let answer = __cpuid_count(LEAF, event as u32);
+            u64::from(answer.edx) << 32 | u64::from(answer.eax)
+        };
+        (__cpuid_count(LEAF, 0).ebx == LEAF).then(|| Self(core::array::from_fn(count)))
+    }
+
+    pub(crate) fn since(self, earlier: &Self) -> impl Iterator<Item = (&'static str, Option<u64>)> {
+        let pairs = self.0.into_iter().zip(earlier.0);
+        (EVENTS.into_iter()).zip(pairs.map(|(later, earlier)| Some(later - earlier)))
+    }
 }
 
 /// The energy and performance counters of the calling core.

@@ -25,10 +25,7 @@ pub(crate) fn run(pd: Pd) -> Result<(), Error> {
         let after = tally.meet(number)?;
         let [interrupts, notifications] = [0, 1].map(|kind| after[kind] - before[kind]);
         let doorbells = interrupts + notifications;
-        let counts = [
-            ("doorbells", Some(doorbells)),
-            ("user_interrupts", Some(interrupts)),
-        ];
+        let counts = [("doorbells", Some(doorbells))];
         bench.log.counts(case.name, packets, &counts);
         before = after;
         if case.doorbell == "auto" && pd.has_uintr() {

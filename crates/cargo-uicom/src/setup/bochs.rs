@@ -40,6 +40,8 @@ const PATCHES: &[&str] = &[
     include_str!("../../bochs/12-quick-turns.patch"),
     include_str!("../../bochs/13-include-once.patch"),
     include_str!("../../bochs/14-no-host-clock.patch"),
+    include_str!("../../bochs/15-string-costs.patch"),
+    include_str!("../../bochs/16-event-counts.patch"),
 ];
 
 /// What [`get`] and the emulator need from the system.

@@ -15,7 +15,7 @@ use bench_guest::parts::{
     Answers, Between, CounterClient, CounterServer, note_signals, run_server, time_calls,
     time_signals,
 };
-use bench_guest::{Bench, Case, Stamp};
+use bench_guest::{Bench, Case, Options, Stamp};
 use uicom::heapless::{Deque, Vec};
 use uicom::{Channel, Connection, Handler, Server, Wait};
 use uicom_pd::{Error, Pd, internal};
@@ -46,6 +46,8 @@ const SAME_CORE: Plan = Plan::Call("same-core", Between::Waits(Wait::Adaptive), 
 enum Plan {
     /// A call, and how the client waits for it.
     Call(&'static str, Between, Wait),
+    /// A call with the default wait at both ends, after this many steps of idleness.
+    Adaptive(u32),
     Signal(&'static str, Between),
     Stream,
     Payload(usize),
@@ -66,13 +68,13 @@ fn plans() -> impl Iterator<Item = Plan> {
         Plan::Call("handler", Between::Computes, Wait::Poll),
         Plan::Call("asleep", SLEEPS, Wait::Poll),
         Plan::Call("blocked", SLEEPS, Wait::Block),
-        Plan::Call("adaptive", Between::Waits(Wait::Adaptive), Wait::Adaptive),
         Plan::Signal("spin", SPINS),
         Plan::Signal("handler", Between::Computes),
         Plan::Signal("asleep", SLEEPS),
         Plan::Stream,
     ];
     (single.into_iter())
+        .chain([1000, 3000, 10_000, 30_000, 100_000].map(Plan::Adaptive))
         .chain([8, 64, 256, 1024, 4096, 16384, MAX_PAYLOAD].map(Plan::Payload))
         .chain([1, 2, 4, 8, 16, 32, MAX_DEPTH].map(Plan::Pipeline))
         .chain([Plan::Memory])
@@ -85,7 +87,9 @@ fn plans() -> impl Iterator<Item = Plan> {
 impl Display for Plan {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
         match self {
+            Self::Call(name, ..) if Options::get().stock_kernel => write!(f, "call-stock/{name}"),
             Self::Call(name, ..) => write!(f, "call/{name}"),
+            Self::Adaptive(idle) => write!(f, "call/adaptive/{idle}"),
             Self::Signal(name, _) => write!(f, "signal/{name}"),
             Self::Stream => write!(f, "stream"),
             Self::Payload(bytes) => write!(f, "payload/{bytes}"),
@@ -102,7 +106,7 @@ impl Plan {
     /// The service, and how many connections to it.
     fn connections(self) -> (&'static str, usize) {
         match self {
-            Self::Call(..) | Self::Signal(..) => ("plain", 1),
+            Self::Call(..) | Self::Adaptive(_) | Self::Signal(..) => ("plain", 1),
             Self::Idle(.., count) | Self::Active(count) | Self::Connect(count) => ("plain", count),
             Self::Memory => ("plain", MAX_CONNECTIONS),
             Self::Payload(_) => ("wide", 1),
@@ -118,6 +122,8 @@ fn main(pd: Pd) -> Result<(), Error> {
     let on_one_core = pd.name().starts_with("same-core");
     let plans = || {
         let apart = plans().filter(move |_| !on_one_core);
+        let apart =
+            apart.filter(move |plan| !options.stock_kernel || matches!(plan, Plan::Call(..)));
         apart.chain(on_one_core.then_some(SAME_CORE))
     };
     let mut wanted = plans().filter(|plan| options.wants(plan));
@@ -152,6 +158,7 @@ fn serve(pd: Pd, plan: Plan) -> Result<(), Error> {
             return Ok(());
         }
         Plan::Call(_, between, _) | Plan::Idle(_, between, _) => between,
+        Plan::Adaptive(_) => Between::Waits(Wait::Adaptive),
         Plan::Active(_) | Plan::Pipeline(_) | Plan::Memory => SPINS,
     };
     let mut server = Server::with_connection(first, CounterServer::new(Answers))?;
@@ -185,6 +192,7 @@ fn measure(pd: Pd, bench: &mut Bench, plan: Plan) -> Result<(), Error> {
         let connection = pd.connect(service)?;
         connection.set_wait(match plan {
             Plan::Call(.., wait) => wait,
+            Plan::Adaptive(_) => Wait::Adaptive,
             _ => Wait::Poll,
         })?;
         Ok::<_, Error>(connection)
@@ -201,6 +209,7 @@ fn measure(pd: Pd, bench: &mut Bench, plan: Plan) -> Result<(), Error> {
     let batches = case.operations(BATCH).thinned(32);
     match plan {
         Plan::Call(..) | Plan::Idle(..) => time_calls(bench, case, &mut clients()?[..1]),
+        Plan::Adaptive(idle) => time_calls(bench, case.rest(idle).thinned(4), &mut clients()?),
         Plan::Active(_) => time_calls(bench, case, &mut clients()?),
         Plan::Connect(_) => {
             let _open = clients()?;

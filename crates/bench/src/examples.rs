@@ -1,12 +1,12 @@
-//! How large programs are.
+//! How large the examples' programs are, and how fast the README's is.
 
 use anyhow::{Context, Result};
-use cargo_uicom::Project;
+use cargo_uicom::{Emulator, Project};
 use object::{Object, ObjectSection, SectionKind};
 
 use crate::boots::Selection;
-use crate::catalog::SIZES;
-use crate::results::{Figure, Results};
+use crate::catalog::{EXAMPLE, SIZES};
+use crate::results::{Figure, Results, STEPS};
 
 /// Adds the size of each chosen program's code and constants.
 pub(crate) fn weigh(project: &Project, selection: &Selection, results: &mut Results) -> Result<()> {
@@ -25,6 +25,31 @@ pub(crate) fn weigh(project: &Project, selection: &Selection, results: &mut Resu
             unit: "bytes".into(),
         };
         results.figures.insert(name.into(), figure);
+    }
+    Ok(())
+}
+
+/// Adds the steps for each call that the README's example reports, if it is chosen.
+pub(crate) fn time(project: &Project, selection: &Selection, results: &mut Results) -> Result<()> {
+    if selection.wants(EXAMPLE) {
+        let suite = project.guest(
+            &project
+                .root()
+                .join(EXAMPLE)
+                .join("kv.system")
+                .to_string_lossy(),
+        )?;
+        let outcome = (project
+            .build(&suite)?
+            .boot(&suite.machine(Emulator::Bochs))?)
+        .finish()?;
+        outcome.success()?;
+        let metric = (outcome.metrics.iter()).find(|metric| metric.name == "steps per call");
+        let figure = Figure {
+            value: metric.context("the example reports no steps")?.value,
+            unit: STEPS.into(),
+        };
+        results.figures.insert(EXAMPLE.into(), figure);
     }
     Ok(())
 }
