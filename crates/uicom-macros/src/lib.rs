@@ -17,8 +17,17 @@ pub fn main(arguments: TokenStream, item: TokenStream) -> TokenStream {
 /// Lets a struct or an enum be sent, if all its fields can.
 ///
 /// The two ends must agree on the names, order and types of the fields and variants. They need not
-/// agree on the name of the type.
-#[proc_macro_derive(Message)]
+/// agree on the name of the type, nor on what was added to an extensible one.
+///
+/// | `#[uicom(...)]` | On | Means |
+/// |---|---|---|
+/// | `extensible` | a struct, an enum or a variant | Later versions may add fields or variants |
+/// | `added` | a field | From a peer that lacks it, it is `Default::default()` |
+/// | `added, default = VALUE` | a field | The same, with this value |
+/// | `added` | a variant | A peer that lacks it gets its own `unknown` variant |
+/// | `unknown` | a variant with no fields | It stands for the variants that this end lacks |
+/// | `name = "old"` | a field or a variant | It keeps this name on the wire |
+#[proc_macro_derive(Message, attributes(uicom))]
 pub fn derive_message(item: TokenStream) -> TokenStream {
     let expanded = syn::parse(item).and_then(message::expand);
     expanded

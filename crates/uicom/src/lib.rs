@@ -41,6 +41,7 @@ mod backlog;
 mod budget;
 mod channel;
 mod connection;
+mod copy;
 mod end;
 mod error;
 mod finally;
@@ -95,7 +96,10 @@ pub use wake::Arm;
 pub mod internal {
     pub use crate::backlog::{Backlog, Posted};
     pub use crate::budget::Ledger;
+    pub use crate::message::growth::Added;
     pub use crate::message::in_place::{Decoded, Fields, ReadTo, in_frame_for, packed_offset};
+    pub use crate::message::plain::Plain;
+    pub use crate::message::primitives::Itself;
     pub use crate::message::{Form, Part};
     pub use crate::reconnect::Connector;
     pub use crate::rpc::{

@@ -13,6 +13,7 @@ use core::sync::atomic::AtomicU32;
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
 use crate::Geometry;
+use crate::copy::Start;
 use crate::geometry::{LAYOUT_VERSION, SLOT_HEADER_WORDS};
 use crate::sync::AtomicU64;
 
@@ -109,7 +110,7 @@ impl Header {
 /// Room for one message: words enough for `capacity` bytes. It is small, to stay in registers.
 #[derive(Clone, Copy)]
 pub(crate) struct Body<'a> {
-    first: NonNull<AtomicU64>,
+    start: Start,
     capacity: usize,
     words: PhantomData<&'a [AtomicU64]>,
 }
@@ -121,7 +122,7 @@ impl<'a> Body<'a> {
     #[inline]
     pub(crate) unsafe fn new(first: NonNull<AtomicU64>, capacity: usize) -> Self {
         Self {
-            first,
+            start: Start::new(first.as_ptr()),
             capacity,
             words: PhantomData,
         }
@@ -130,7 +131,20 @@ impl<'a> Body<'a> {
     #[inline]
     pub(crate) fn words(self) -> &'a [AtomicU64] {
         // SAFETY: by the contract of `new`.
-        unsafe { core::slice::from_raw_parts(self.first.as_ptr(), self.capacity.div_ceil(8)) }
+        unsafe { core::slice::from_raw_parts(self.start.first(), self.capacity.div_ceil(8)) }
+    }
+
+    #[inline(always)]
+    pub(crate) fn start(self) -> Start {
+        self.start
+    }
+
+    /// Where `size` bytes from offset `at` end, if they lie within it. An offset has 32 bits, so
+    /// that the compiler sees that the sum cannot overflow.
+    #[inline(always)]
+    pub(crate) fn end_of(self, at: u32, size: usize) -> Option<u32> {
+        let end = (at as usize).checked_add(size)?;
+        (end <= self.capacity).then_some(end as u32)
     }
 
     #[inline]
@@ -148,8 +162,11 @@ impl<'a> Body<'a> {
     #[inline(always)]
     pub(crate) fn part(self, word: usize, capacity: usize) -> Option<Self> {
         let last = self.capacity.checked_sub(capacity)? / 8;
-        // SAFETY: the part ends within this body's capacity.
-        (word <= last).then(|| unsafe { Self::new(self.first.add(word), capacity) })
+        (word <= last).then(|| Self {
+            start: Start::new(self.start.first().wrapping_add(word)),
+            capacity,
+            ..self
+        })
     }
 }
 

@@ -6,7 +6,7 @@ use core::mem::MaybeUninit;
 use heapless::binary_heap::Kind;
 use heapless::{BinaryHeap, Deque, IndexMap, IndexSet, LenType, LinearMap, String, Vec};
 
-use super::in_place::Decoded;
+use super::in_place::{Decoded, fill_items};
 use super::primitives::holding;
 use super::{Decoder, Encoder, Message, Shape};
 use crate::Error;
@@ -24,12 +24,6 @@ const fn shape<'a, T: Message<'a>>(name: &'static str, capacity: usize) -> Shape
     let len = Shape::named(name).bytes(len_size(capacity));
     let all = len.then(T::SHAPE.repeated(capacity));
     all.generic(name, holding::<T>(), Some(capacity))
-}
-
-#[inline]
-fn encode_len<const N: usize>(len: usize, output: &mut Encoder<'_>) -> Result<(), Error> {
-    let len = u32::try_from(len).or(Err(Error::TooLarge))?;
-    output.put(len.into(), len_size(N))
 }
 
 #[inline]
@@ -81,7 +75,11 @@ fn decode_vec<'a, T: Message<'a>, const N: usize, L: LenType>(
     items: &mut Vec<T, N, L>,
 ) -> Result<(), Error> {
     let len = decode_len::<N>(input)?;
-    T::decode_vec(input, items, len)
+    let room = items.spare_capacity_mut().get_mut(..len);
+    fill_items(input, room.ok_or(Error::Malformed)?)?;
+    // SAFETY: it was empty, and so many items have been written.
+    unsafe { items.set_len(len) };
+    Ok(())
 }
 
 #[inline(always)]
@@ -89,12 +87,13 @@ fn decode_string<const N: usize, L: LenType>(
     input: &mut Decoder<'_>,
     text: &mut String<N, L>,
 ) -> Result<(), Error> {
-    // SAFETY: bytes that are not UTF-8 are removed again, and nothing looks at them meanwhile.
-    let bytes = unsafe { text.as_mut_vec() };
-    let is_text = decode_vec(input, bytes).is_ok() && str::from_utf8(bytes).is_ok();
-    if !is_text {
-        bytes.clear();
-        return Err(Error::Malformed);
+    let len = decode_len::<N>(input)?;
+    // SAFETY: it was empty, and takes in the bytes only once they have been found to be UTF-8.
+    unsafe {
+        let bytes = text.as_mut_vec();
+        let room = bytes.spare_capacity_mut().get_mut(..len);
+        input.read_text(room.ok_or(Error::Malformed)?)?;
+        bytes.set_len(len);
     }
     Ok(())
 }
@@ -104,8 +103,7 @@ impl<'a, T: Message<'a>, const N: usize, L: LenType> Message<'a> for Vec<T, N, L
 
     #[inline]
     fn encode(&self, output: &mut Encoder<'_>) -> Result<(), Error> {
-        encode_len::<N>(self.len(), output)?;
-        T::encode_slice(self, output)
+        output.write_counted(len_size(N), self)
     }
 
     decode_by!(|input, items| decode_vec(input, items));
@@ -116,8 +114,7 @@ impl<'a, const N: usize, L: LenType> Message<'a> for String<N, L> {
 
     #[inline]
     fn encode(&self, output: &mut Encoder<'_>) -> Result<(), Error> {
-        encode_len::<N>(self.len(), output)?;
-        output.write_bytes(self.as_bytes())
+        output.write_counted(len_size(N), self.as_bytes())
     }
 
     decode_by!(|input, text| decode_string(input, text));
@@ -127,7 +124,7 @@ impl<'a, T: Message<'a>, const N: usize> Message<'a> for Deque<T, N> {
     const SHAPE: Shape = shape::<T>("Deque", N);
 
     fn encode(&self, output: &mut Encoder<'_>) -> Result<(), Error> {
-        encode_len::<N>(self.len(), output)?;
+        output.write_count(len_size(N), self.len())?;
         self.iter().try_for_each(|item| item.encode(output))
     }
 
@@ -138,7 +135,7 @@ impl<'a, T: Message<'a> + Ord, K: Kind, const N: usize> Message<'a> for BinaryHe
     const SHAPE: Shape = shape::<T>("BinaryHeap", N);
 
     fn encode(&self, output: &mut Encoder<'_>) -> Result<(), Error> {
-        encode_len::<N>(self.len(), output)?;
+        output.write_count(len_size(N), self.len())?;
         self.iter().try_for_each(|item| item.encode(output))
     }
 
@@ -153,7 +150,7 @@ where
     const SHAPE: Shape = shape::<T>("Set", N);
 
     fn encode(&self, output: &mut Encoder<'_>) -> Result<(), Error> {
-        encode_len::<N>(self.len(), output)?;
+        output.write_count(len_size(N), self.len())?;
         self.iter().try_for_each(|item| item.encode(output))
     }
 
@@ -173,7 +170,7 @@ macro_rules! map {
             const SHAPE: Shape = shape::<(K, V)>("Map", N);
 
             fn encode(&self, output: &mut Encoder<'_>) -> Result<(), Error> {
-                encode_len::<N>(self.len(), output)?;
+                output.write_count(len_size(N), self.len())?;
                 self.iter().try_for_each(|(key, value)| {
                     key.encode(output)?;
                     value.encode(output)

@@ -14,9 +14,11 @@ use super::{Decoder, Message};
 use crate::Error;
 
 /// Up to this many bytes, copies cost less than keeping a value out of registers would.
+pub(super) const IN_REGISTERS: usize = 64;
+/// Up to this many bytes, a value's stack costs less than a call would.
 const SMALL: usize = 256;
 
-pub(crate) const fn is_large<T>() -> bool {
+const fn is_large<T>() -> bool {
     size_of::<T>() > SMALL
 }
 
@@ -83,7 +85,7 @@ impl<'r, T> Decoded<'r, T> {
 
     /// Puts what `make` gives in `room`. Any copy that this takes is gone when it returns.
     #[inline(always)]
-    pub(super) fn new(
+    pub fn new(
         room: &'r mut MaybeUninit<T>,
         make: impl FnOnce() -> Result<T, Error>,
     ) -> Result<Self, Error> {
@@ -206,31 +208,47 @@ pub(super) fn fill<'a, T>(
     Ok(())
 }
 
-/// Decodes an array item by item.
-#[inline]
+/// Fills all of `room`, and leaves the items to the caller. If it fails, there are none.
+#[inline(always)]
+pub(super) fn fill_items<'a, T: Message<'a>>(
+    input: &mut Decoder<'a>,
+    room: &mut [MaybeUninit<T>],
+) -> Result<(), Error> {
+    /// The first so many items, which are dropped if a later one fails.
+    struct Prefix<'r, T>(&'r mut [MaybeUninit<T>], usize);
+
+    impl<T> Drop for Prefix<'_, T> {
+        #[inline(always)]
+        fn drop(&mut self) {
+            // SAFETY: they have been decoded, and nothing else owns them.
+            unsafe { self.0.get_unchecked_mut(..self.1).assume_init_drop() }
+        }
+    }
+
+    if let Some(plain) = T::PLAIN {
+        return input.read_plain_items(room, plain);
+    }
+    let mut done = Prefix(room, 0);
+    while let Some(next) = done.0.get_mut(done.1) {
+        fill(input, next, reader::<T>())?;
+        done.1 += 1;
+    }
+    core::mem::forget(done);
+    Ok(())
+}
+
+/// Decodes an array.
+#[inline(always)]
 pub(super) fn array<'a, 'r, T: Message<'a>, const N: usize>(
     input: &mut Decoder<'a>,
     room: &'r mut MaybeUninit<[T; N]>,
 ) -> Result<Decoded<'r, [T; N]>, Error> {
-    /// The first so many items, which are dropped if a later one fails.
-    struct Prefix<T>(NonNull<T>, usize);
-
-    impl<T> Drop for Prefix<T> {
-        fn drop(&mut self) {
-            // SAFETY: they have been decoded, and nothing else owns them.
-            unsafe { NonNull::slice_from_raw_parts(self.0, self.1).drop_in_place() }
-        }
+    match <[T; N]>::PLAIN {
+        Some(plain) => input.read_plain(room, plain)?,
+        None => fill_items::<T>(input, AsMut::<[MaybeUninit<T>]>::as_mut(room))?,
     }
-
-    let mut done = Prefix(NonNull::from(room).cast::<T>(), 0);
-    while done.1 < N {
-        // SAFETY: that is the room of the next item.
-        let room = unsafe { done.0.add(done.1).cast().as_mut() };
-        fill(input, room, reader::<T>())?;
-        done.1 += 1;
-    }
-    // SAFETY: it is whole.
-    Ok(unsafe { Decoded::own(ManuallyDrop::new(done).0.cast()) })
+    // SAFETY: it is whole, and any bytes are a value of a plain type.
+    Ok(unsafe { Decoded::own(NonNull::from(room).cast()) })
 }
 
 /// Decodes the one field of an enum's `variant`.

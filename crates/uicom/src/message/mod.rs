@@ -1,34 +1,32 @@
 //! How values cross a connection.
 //!
 //! Values are packed, little-endian, with no padding. They are written straight into the ring and
-//! read straight out of it, each word once, so a peer that rewrites a message changes which value
-//! is read and never makes an invalid one.
+//! read straight out of it. What is checked is always the private copy, so a peer that rewrites a
+//! message changes which value is read and never makes an invalid one.
 //!
-//! | Type | Bytes |
-//! |---|---|
-//! | integers, floats | their own size; 8 for `usize` and `isize` |
-//! | `bool`, `char`, `Duration` | 1, 4, 12 |
-//! | tuples, arrays, structs | the fields, in order |
-//! | `Option`, `Result`, enums | the variant's position in 1 byte (2 past 256 variants), then its fields |
-//! | `&str`, `&[u8]` | the length in 4 bytes, then the bytes |
-//! | [`Buffer`](crate::Buffer) | 16 |
-//! | `heapless` collections | the length in the 1, 2 or 4 bytes that the capacity needs, then the items |
+//! The manual's page on messages lists the types and their sizes.
 
 mod collections;
-pub(crate) mod copy;
+mod decoder;
+mod encoder;
+pub(crate) mod growth;
 pub(crate) mod in_place;
-mod primitives;
+pub(crate) mod plain;
+pub(crate) mod primitives;
 mod shape;
-mod wire;
+mod slices;
 
+pub use decoder::Decoder;
+pub use encoder::Encoder;
 pub use shape::Shape;
 #[doc(hidden)]
 pub use shape::{Form, Part};
-pub use wire::{Decoder, Encoder};
+pub use slices::Number;
 
 use core::mem::MaybeUninit;
 
-use self::in_place::{Decoded, fill, is_large, reader};
+use self::in_place::{Decoded, IN_REGISTERS};
+use self::plain::Plain;
 use crate::Error;
 
 /// A type that can be sent. Derive it for your own structs and enums.
@@ -79,6 +77,9 @@ pub trait Message<'a>: Sized {
 
     // The rest is not API. It keeps large values from being copied, and moves numbers in bulk.
 
+    #[doc(hidden)]
+    const PLAIN: Option<Plain<Self>> = None;
+
     /// Like `decode`, into `room`.
     #[doc(hidden)]
     #[inline(always)]
@@ -86,7 +87,7 @@ pub trait Message<'a>: Sized {
         input: &mut Decoder<'a>,
         room: &'r mut MaybeUninit<Self>,
     ) -> Result<Decoded<'r, Self>, Error> {
-        if const { is_large::<Self>() } {
+        if const { size_of::<Self>() > IN_REGISTERS } {
             Self::decode_large(input, room)
         } else {
             Decoded::new(
@@ -105,56 +106,6 @@ pub trait Message<'a>: Sized {
         room: &'r mut MaybeUninit<Self>,
     ) -> Result<Decoded<'r, Self>, Error> {
         Decoded::new(room, || Self::decode(input))
-    }
-
-    #[doc(hidden)]
-    #[inline]
-    fn encode_slice(items: &[Self], output: &mut Encoder<'_>) -> Result<(), Error> {
-        items.iter().try_for_each(|item| item.encode(output))
-    }
-
-    /// Writes an array, which bytes can do faster than a slice.
-    #[doc(hidden)]
-    #[inline]
-    fn encode_array<const N: usize>(
-        items: &[Self; N],
-        output: &mut Encoder<'_>,
-    ) -> Result<(), Error> {
-        Self::encode_slice(items, output)
-    }
-
-    /// Adds `len` items to an empty vector.
-    #[doc(hidden)]
-    #[inline]
-    fn decode_vec<const N: usize, L: heapless::LenType>(
-        input: &mut Decoder<'a>,
-        items: &mut heapless::Vec<Self, N, L>,
-        len: usize,
-    ) -> Result<(), Error> {
-        for _ in 0..len {
-            let room = items.spare_capacity_mut().first_mut();
-            fill(input, room.ok_or(Error::Malformed)?, reader())?;
-            // SAFETY: the next item has just been written.
-            unsafe { items.set_len(items.len() + 1) };
-        }
-        Ok(())
-    }
-
-    #[doc(hidden)]
-    #[inline]
-    fn decode_array<const N: usize>(input: &mut Decoder<'a>) -> Result<[Self; N], Error> {
-        let mut items = heapless::Vec::<Self, N>::new();
-        Self::decode_vec(input, &mut items, N)?;
-        items.into_array().or(Err(Error::Malformed))
-    }
-
-    #[doc(hidden)]
-    #[inline]
-    fn decode_large_array<'r, const N: usize>(
-        input: &mut Decoder<'a>,
-        room: &'r mut MaybeUninit<[Self; N]>,
-    ) -> Result<Decoded<'r, [Self; N]>, Error> {
-        in_place::array(input, room)
     }
 }
 

@@ -4,7 +4,8 @@ use core::mem::{MaybeUninit, offset_of};
 use core::num::NonZero;
 use core::time::Duration;
 
-use super::in_place::{Decoded, Fields, variant};
+use super::in_place::{Decoded, Fields, array, variant};
+use super::plain::Plain;
 use super::{Decoder, Encoder, Message, Part, Shape};
 use crate::Error;
 
@@ -20,6 +21,8 @@ macro_rules! numbers {
             const SHAPE: Shape = Shape::named(stringify!($number))
                 .bytes(size_of::<Self>())
                 .called(stringify!($number));
+            // SAFETY: it is a number.
+            const PLAIN: Option<Plain<Self>> = unsafe { Plain::number(size_of::<Self>()) };
 
             #[inline]
             fn encode(&self, output: &mut Encoder<'_>) -> Result<(), Error> {
@@ -31,81 +34,22 @@ macro_rules! numbers {
                 let bits = input.take(size_of::<Self>())? as $bits;
                 Ok(Self::from_ne_bytes(bits.to_ne_bytes()))
             }
-
-            #[inline(always)]
-            fn decode_array<const N: usize>(input: &mut Decoder<'a>) -> Result<[Self; N], Error> {
-                let mut items = [Self::default(); N];
-                for item in &mut items {
-                    *item = Self::decode(input)?;
-                }
-                Ok(items)
-            }
         }
     )*};
 }
 
-numbers!(u16 as u16, u32 as u32, u64 as u64, f32 as u32, f64 as u64);
-numbers!(i8 as u8, i16 as u16, i32 as u32, i64 as u64);
-
-impl<'a> Message<'a> for u8 {
-    const SHAPE: Shape = Shape::named("u8").bytes(1).called("u8");
-
-    #[inline]
-    fn encode(&self, output: &mut Encoder<'_>) -> Result<(), Error> {
-        output.put((*self).into(), 1)
-    }
-
-    #[inline]
-    fn decode(input: &mut Decoder<'a>) -> Result<Self, Error> {
-        Ok(input.take(1)? as Self)
-    }
-
-    #[inline]
-    fn encode_slice(items: &[Self], output: &mut Encoder<'_>) -> Result<(), Error> {
-        output.write_bytes(items)
-    }
-
-    #[inline]
-    fn decode_vec<const N: usize, L: heapless::LenType>(
-        input: &mut Decoder<'a>,
-        items: &mut heapless::Vec<Self, N, L>,
-        len: usize,
-    ) -> Result<(), Error> {
-        items.resize(len, 0).or(Err(Error::Malformed))?;
-        input.read_bytes(items)
-    }
-
-    #[inline(always)]
-    fn decode_large_array<'r, const N: usize>(
-        input: &mut Decoder<'a>,
-        room: &'r mut MaybeUninit<[Self; N]>,
-    ) -> Result<Decoded<'r, [Self; N]>, Error> {
-        let mut items = Decoded::new(room, || Ok([0; N]))?;
-        input.read_array(&mut *items)?;
-        Ok(items)
-    }
-
-    #[inline(always)]
-    fn decode_array<const N: usize>(input: &mut Decoder<'a>) -> Result<[Self; N], Error> {
-        let mut items = [0; N];
-        input.read_array(&mut items)?;
-        Ok(items)
-    }
-
-    #[inline(always)]
-    fn encode_array<const N: usize>(
-        items: &[Self; N],
-        output: &mut Encoder<'_>,
-    ) -> Result<(), Error> {
-        output.write_array(items)
-    }
-}
+numbers!(u8 as u8, u16 as u16, u32 as u32, u64 as u64, f32 as u32);
+numbers!(i8 as u8, i16 as u16, i32 as u32, i64 as u64, f64 as u64);
 
 /// Types that travel as another, some of whose values they may lack.
 macro_rules! converted {
-    ($($type:ty as $wire:ty, $name:literal, $to:expr, $from:expr;)*) => {$(
+    ($($type:ty as $wire:ty, $name:literal, $to:expr, $from:expr $(, plain in $size:literal)?;)*) => {$(
         impl<'a> Message<'a> for $type {
             const SHAPE: Shape = Shape::named($name).then(<$wire>::SHAPE).called(stringify!($type));
+            $(
+                // SAFETY: only numbers are listed as plain.
+                const PLAIN: Option<Plain<Self>> = unsafe { Plain::number($size) };
+            )?
 
             #[inline]
             fn encode(&self, output: &mut Encoder<'_>) -> Result<(), Error> {
@@ -125,15 +69,20 @@ macro_rules! converted {
 converted! {
     bool as u8, "bool", u8::from, |byte| (byte < 2).then_some(byte == 1);
     char as u32, "char", u32::from, char::from_u32;
-    usize as u64, "usize", |number| number as u64, |number| number.try_into().ok();
-    isize as i64, "isize", |number| number as i64, |number| number.try_into().ok();
-    u128 as [u8; 16], "u128", u128::to_le_bytes, |bytes| Some(u128::from_le_bytes(bytes));
-    i128 as [u8; 16], "i128", i128::to_le_bytes, |bytes| Some(i128::from_le_bytes(bytes));
+    usize as u64, "usize", |number| number as u64, |number| number.try_into().ok(), plain in 8;
+    isize as i64, "isize", |number| number as i64, |number| number.try_into().ok(), plain in 8;
+    u128 as [u8; 16], "u128", u128::to_le_bytes, |bytes| Some(u128::from_le_bytes(bytes)), plain in 16;
+    i128 as [u8; 16], "i128", i128::to_le_bytes, |bytes| Some(i128::from_le_bytes(bytes)), plain in 16;
     NonZero<u8> as u8, "NonZero", NonZero::get, NonZero::new;
     NonZero<u16> as u16, "NonZero", NonZero::get, NonZero::new;
     NonZero<u32> as u32, "NonZero", NonZero::get, NonZero::new;
     NonZero<u64> as u64, "NonZero", NonZero::get, NonZero::new;
     NonZero<usize> as usize, "NonZero", NonZero::get, NonZero::new;
+    NonZero<i8> as i8, "NonZero", NonZero::get, NonZero::new;
+    NonZero<i16> as i16, "NonZero", NonZero::get, NonZero::new;
+    NonZero<i32> as i32, "NonZero", NonZero::get, NonZero::new;
+    NonZero<i64> as i64, "NonZero", NonZero::get, NonZero::new;
+    NonZero<isize> as isize, "NonZero", NonZero::get, NonZero::new;
     Duration as (u64, u32), "Duration",
         |duration| (duration.as_secs(), duration.subsec_nanos()),
         |(seconds, nanos)| (nanos < 1_000_000_000).then(|| Duration::new(seconds, nanos));
@@ -146,6 +95,12 @@ macro_rules! tuples {
             const SHAPE: Shape = Shape::named("tuple")
                 $(.then($type::SHAPE))*
                 .generic("tuple", &[$(Part::new("", $type::SHAPE)),*], None);
+            // SAFETY: these are all the fields, in order.
+            const PLAIN: Option<Plain<Self>> = unsafe {
+                Plain::of_fields(&[
+                    $((offset_of!(Self, $index), size_of::<$type>(), $type::PLAIN.is_some())),*
+                ])
+            };
 
             #[inline]
             fn encode(&self, _output: &mut Encoder<'_>) -> Result<(), Error> {
@@ -187,15 +142,19 @@ impl<'a, T: Message<'a>, const N: usize> Message<'a> for [T; N] {
         Shape::named("array")
             .then(T::SHAPE.repeated(N))
             .generic("array", holding::<T>(), Some(N));
+    const PLAIN: Option<Plain<Self>> = Plain::array(T::PLAIN);
 
     #[inline(always)]
     fn encode(&self, output: &mut Encoder<'_>) -> Result<(), Error> {
-        T::encode_array(self, output)
+        match Self::PLAIN {
+            Some(plain) => output.write_plain(self, plain),
+            None => self.iter().try_for_each(|item| item.encode(output)),
+        }
     }
 
     #[inline(always)]
     fn decode(input: &mut Decoder<'a>) -> Result<Self, Error> {
-        T::decode_array(input)
+        array(input, &mut MaybeUninit::uninit()).map(Decoded::take)
     }
 
     #[inline(always)]
@@ -203,7 +162,7 @@ impl<'a, T: Message<'a>, const N: usize> Message<'a> for [T; N] {
         input: &mut Decoder<'a>,
         room: &'r mut MaybeUninit<Self>,
     ) -> Result<Decoded<'r, Self>, Error> {
-        T::decode_large_array(input, room)
+        array(input, room)
     }
 }
 
@@ -272,33 +231,18 @@ impl<'a, T: Message<'a>, E: Message<'a>> Message<'a> for Result<T, E> {
     }
 }
 
-impl<'a: 'b, 'b> Message<'a> for &'b [u8] {
-    const SHAPE: Shape = Shape::named("bytes").unbounded().called("[u8]");
+/// Stands for a recursive type within its own shape. It has no values.
+#[derive(Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Itself {}
 
-    #[inline]
-    fn encode(&self, output: &mut Encoder<'_>) -> Result<(), Error> {
-        let len = u32::try_from(self.len()).or(Err(Error::TooLarge))?;
-        len.encode(output)?;
-        output.write_bytes(self)
+impl<'a> Message<'a> for Itself {
+    const SHAPE: Shape = Shape::named("itself").unbounded().called("Self");
+
+    fn encode(&self, _: &mut Encoder<'_>) -> Result<(), Error> {
+        match *self {}
     }
 
-    #[inline]
-    fn decode(input: &mut Decoder<'a>) -> Result<Self, Error> {
-        let len = u32::decode(input)?;
-        input.borrow_bytes(len as usize)
-    }
-}
-
-impl<'a: 'b, 'b> Message<'a> for &'b str {
-    const SHAPE: Shape = Shape::named("str").unbounded().called("str");
-
-    #[inline]
-    fn encode(&self, output: &mut Encoder<'_>) -> Result<(), Error> {
-        self.as_bytes().encode(output)
-    }
-
-    #[inline]
-    fn decode(input: &mut Decoder<'a>) -> Result<Self, Error> {
-        str::from_utf8(<&[u8]>::decode(input)?).or(Err(Error::Malformed))
+    fn decode(_: &mut Decoder<'a>) -> Result<Self, Error> {
+        Err(Error::Malformed)
     }
 }

@@ -84,13 +84,9 @@ impl Part {
 
     /// One that a peer may lack.
     pub const fn added(name: &'static str, shape: Shape) -> Self {
-        assert!(
-            !shape.has_buffers,
-            "an added field or variant cannot hold a `Buffer`: an older peer would never free it"
-        );
         Self {
             name,
-            shape,
+            shape: shape.skippable(),
             is_added: true,
         }
     }
@@ -285,6 +281,15 @@ impl Shape {
             index += 1;
         }
         tag.then(any).made_of(Form::Enum, is_extensible, variants)
+    }
+
+    /// The same, for a type whose values an older peer may pass over.
+    pub const fn skippable(self) -> Self {
+        assert!(
+            !self.has_buffers,
+            "an added field or variant cannot hold a `Buffer`: an older peer would never free it"
+        );
+        self
     }
 
     /// The same, called `name` in error messages.

@@ -5,8 +5,8 @@ use core::ops::{Bound, Range, RangeBounds};
 
 use super::ledger::{Name, Row};
 use super::written::Data;
-use super::{Pool, PoolParts, bytes};
-use crate::Error;
+use super::{Pool, PoolParts};
+use crate::{Error, copy};
 
 /// A range of bytes in a [`Pool`]. Sending it hands it over, and dropping it frees it.
 ///
@@ -168,7 +168,7 @@ impl Buffer {
         let (held, at) = self.locate(offset, bytes.len())?;
         let data = held.data();
         (held.row).set_written(held.row.written().join(data, at..at + bytes.len()));
-        bytes::write(data.words, data.base + at, bytes);
+        copy::write_bytes(data.words, data.base + at, bytes);
         Ok(())
     }
 

@@ -1,7 +1,6 @@
 //! Pools of buffers, which pass from one protection domain to the next without being copied.
 
 mod buffer;
-mod bytes;
 mod discard;
 mod last_pool;
 mod ledger;

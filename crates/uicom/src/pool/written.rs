@@ -5,7 +5,7 @@
 
 use core::ops::Range;
 
-use super::bytes;
+use crate::copy;
 use crate::sync::AtomicU64;
 
 /// A run of a buffer's bytes. It may be an earlier holder's lie, and lie outside the buffer.
@@ -58,7 +58,7 @@ impl Written {
             bytes.fill(0);
             bytes = &mut bytes[range.start - at..range.end - at];
         }
-        bytes::read(data.words, data.base + range.start, bytes);
+        copy::read_bytes(data.words, data.base + range.start, bytes);
     }
 
     /// The run once `range`, which is within the buffer, has been written too. This zeroes what
@@ -99,7 +99,7 @@ impl Data<'_> {
         static ZEROS: [u8; 1024] = [0; _];
         for at in range.clone().step_by(ZEROS.len()) {
             let len = ZEROS.len().min(range.end - at);
-            bytes::write(self.words, self.base + at, &ZEROS[..len]);
+            copy::write_bytes(self.words, self.base + at, &ZEROS[..len]);
         }
     }
 }

@@ -10,4 +10,41 @@ union Either {
     large: u64,
 }
 
+#[derive(uicom::Message)]
+struct NotExtensible {
+    #[uicom(added)]
+    unit: u8,
+}
+
+#[derive(uicom::Message)]
+#[uicom(extensible)]
+struct NotAdded {
+    #[uicom(default = 1)]
+    unit: u8,
+}
+
+#[derive(uicom::Message)]
+#[uicom(extensible)]
+enum NoUnknown {
+    Start,
+}
+
+#[derive(uicom::Message)]
+#[uicom(extensible)]
+enum UnknownWithFields {
+    #[uicom(unknown)]
+    Other(u8),
+}
+
+#[derive(uicom::Message)]
+enum OneName {
+    Start,
+    #[uicom(name = "Start")]
+    Begin,
+}
+
+#[derive(uicom::Message)]
+#[uicom(grows)]
+struct Misspelt;
+
 fn main() {}

@@ -3,7 +3,7 @@ struct Plain;
 #[uicom::service]
 trait Store {
     fn put(&mut self, value: Plain);
-    fn get(&mut self) -> String;
+    fn get(&mut self) -> std::time::SystemTime;
 }
 
 fn main() {}

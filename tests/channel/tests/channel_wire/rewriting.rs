@@ -53,11 +53,11 @@ fn struck<T: uicom::OwnedMessage>(value: T) -> Result<T, Error> {
 }
 
 #[test]
-fn each_word_is_read_once_and_the_length_with_it() {
-    // The first word was copied before the strike, and the second is read after it.
+fn each_byte_is_read_once_and_the_length_with_it() {
+    // The first field was copied before the strike, and the others are read after it.
     assert_eq!(
         struck((1u32, Strike, 2u32, 3u64)),
-        Ok((1, Strike, 2, u64::MAX))
+        Ok((1, Strike, u32::MAX, u64::MAX))
     );
 }
 
