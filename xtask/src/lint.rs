@@ -24,18 +24,14 @@ pub(crate) fn run() -> Result<()> {
         ),
         ("rustdoc".to_owned(), rustdoc),
     ];
-    // One at a time, as they are built: together, one package's features could bring in `std`.
+    let mut guests = project.guest_cargo("clippy");
+    guests.args(["--package", "uicom-root", "--lib"]);
     for (package, binaries) in project.guest_binaries()? {
-        let mut clippy = project.guest_cargo("clippy");
-        clippy
-            .args(["--package", &package])
-            .args(binaries.iter().map(|name| format!("--bin={name}")));
-        clippy.args(["--keep-going", "--", "-D", "warnings"]);
-        checks.push((format!("clippy of {package} for seL4"), clippy));
+        guests.args(["--package", &package]);
+        guests.args(binaries.iter().map(|name| format!("--bin={name}")));
     }
-    let mut root = project.guest_cargo("clippy");
-    root.args(["--package", "uicom-root", "--lib", "--", "-D", "warnings"]);
-    checks.push(("clippy of uicom-root for seL4".into(), root));
+    guests.args(["--keep-going", "--", "-D", "warnings"]);
+    checks.push(("clippy for seL4".into(), guests));
 
     let mut failed = Vec::new();
     for (name, command) in checks {

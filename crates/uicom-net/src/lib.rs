@@ -14,7 +14,8 @@
 //! otherwise. It outlives its clients, and takes each back after a restart. It waits as
 //! [`set_wait`](uicom::Connection::set_wait) has chosen for the first connection that it is given.
 //!
-//! Sockets are those of [`smoltcp`], whose version is therefore part of this crate's API.
+//! Sockets are those of [`smoltcp`], whose version is therefore part of this crate's API. The driver
+//! and the Redis gateway are the default features `e1000` and `redis`.
 
 #![no_std]
 #![deny(unsafe_code)]
@@ -23,12 +24,14 @@ extern crate alloc;
 
 mod clients;
 pub mod copier;
+#[cfg(feature = "e1000")]
 pub mod e1000;
 mod echo;
 mod frames;
 mod idle;
 mod link;
 mod policy;
+#[cfg(feature = "redis")]
 pub mod redis;
 pub mod rx_mux;
 mod stack;

@@ -68,11 +68,13 @@ fn seabios_boots_a_usb_stick() -> Result<()> {
 }
 
 #[test]
+#[ignore = "the firmware is slow"]
 fn ovmf_boots_a_cd() -> Result<()> {
     boots(OVMF)
 }
 
 #[test]
+#[ignore = "the firmware is slow"]
 fn ovmf_boots_a_usb_stick() -> Result<()> {
     boots(Pc {
         medium: Medium::Usb,

@@ -22,7 +22,7 @@ pub(super) struct Job<'a> {
 
 impl Job<'_> {
     pub(super) fn run(mut self, tally: &Tally) {
-        if let Err(error) = self.boot_until_done(tally) {
+        if let Err(error) = tally.timed(self.name(None), || self.boot_until_done(tally)) {
             tally.fail(&self.name(None), &format!("{error:#}"));
         }
     }

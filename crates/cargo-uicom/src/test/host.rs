@@ -116,13 +116,22 @@ pub(super) fn run(project: &Project, chosen: &[(Batch<'_>, &str)], long: bool, t
     for chosen in [Kind::Program, Kind::Loom].map(of_kind) {
         let batches: Vec<_> = chosen.iter().map(|(batch, _)| batch).collect();
         // One build for all is quickest. If it fails, a build for each finds out who is to blame.
-        let mut together = commands(project, &batches).ok().map(Vec::into_iter);
+        let Some(first) = batches.first() else {
+            continue;
+        };
+        let what = format_args!("building {} and its kind", first.name);
+        let mut together = tally
+            .timed(what, || commands(project, &batches))
+            .ok()
+            .map(Vec::into_iter);
         for (batch, filter) in chosen {
             let command = match together.as_mut().and_then(Iterator::next) {
                 Some(command) => Ok(command),
                 None => commands(project, &[batch]).map(|mut commands| commands.remove(0)),
             };
-            let ran = command.and_then(|command| batch.run(command, &[], filter, long, tally));
+            let ran = command.and_then(|command| {
+                tally.timed(&batch.name, || batch.run(command, &[], filter, long, tally))
+            });
             if let Err(error) = ran {
                 tally.fail(&batch.name, &format!("{error:#}"));
             }
@@ -139,7 +148,8 @@ pub(super) fn run(project: &Project, chosen: &[(Batch<'_>, &str)], long: bool, t
         command.arg("--").env("CARGO_TERM_QUIET", "false");
         command.env("CARGO_TERM_COLOR", "never");
         let (first, filter) = together[0];
-        if let Err(error) = first.run(command, &batches, filter, long, tally) {
+        let run = || first.run(command, &batches, filter, long, tally);
+        if let Err(error) = tally.timed("documentation tests", run) {
             tally.fail(&first.name, &format!("{error:#}"));
         }
     }

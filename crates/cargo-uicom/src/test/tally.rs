@@ -1,9 +1,11 @@
 //! Printing and counting results, from any thread.
 
+use std::fmt::Display;
 use std::fs;
 use std::io::{self, Write};
 use std::path::Path;
 use std::sync::Mutex;
+use std::time::Instant;
 
 /// The results so far.
 #[derive(Default)]
@@ -21,6 +23,17 @@ impl Tally {
     pub(super) fn pass(&self, name: &str) {
         self.counts().passed += 1;
         say(&format!("test {name} ... ok"));
+    }
+
+    /// Runs a suite or a build, and prints how long it took, so that a slow one can be found.
+    pub(super) fn timed<T>(&self, what: impl Display, run: impl FnOnce() -> T) -> T {
+        let start = Instant::now();
+        let result = run();
+        say(&format!(
+            "time {what} ... {:.1} s",
+            start.elapsed().as_secs_f64()
+        ));
+        result
     }
 
     /// `why` may have many lines.

@@ -19,6 +19,9 @@ use user::Users;
 
 type Test = (&'static str, fn(&Users) -> Result<()>);
 
+/// A second installation compiles the tool and every library again.
+const LONG: [&str; 1] = ["a_tool_installed_from_packages_needs_no_checkout"];
+
 /// Lists functions under their own names.
 macro_rules! tests {
     ($($test:ident),* $(,)?) => {
@@ -42,6 +45,7 @@ fn main() -> Result<ExitCode> {
         Trial::test(name, move || {
             test(&users).map_err(|error| format!("{error:#}").into())
         })
+        .with_ignored_flag(LONG.contains(&name))
     });
     Ok(libtest_mimic::run(&Arguments::from_args(), trials.collect()).exit_code())
 }
