@@ -8,6 +8,7 @@ use anyhow::{Context, Result, ensure};
 use uicom_plan::System;
 use uicom_plan::needs::Needs;
 use uicom_system::Platform;
+use uicom_system::export::Addresses;
 use uicom_system::{Description, export, graph};
 
 use crate::options::PlatformOptions;
@@ -101,28 +102,41 @@ pub(crate) struct Graph {
 
 impl Graph {
     pub(crate) fn run(self) -> Result<()> {
-        let platform = self.files.platform.for_reading()?;
-        self.files.convert(&platform, |description| {
-            Ok(graph::svg(description.system()))
-        })
+        let (file, description) = self.files.load(&self.files.platform.for_reading()?)?;
+        write(
+            self.files.output.as_deref(),
+            &graph::svg(description.system()),
+            &file,
+        )
     }
 }
 
-/// Write a plain Microkit system file, with each service as regions and channels
+/// Write a plain Microkit system file, with each service and pool as regions and channels
 #[derive(clap::Args)]
 pub(crate) struct Export {
     #[command(flatten)]
     files: Conversion,
+    /// Also write a Rust module with every address, id and geometry; no symbols are then set
+    #[arg(long, value_name = "FILE.rs")]
+    rust: Option<PathBuf>,
 }
 
 impl Export {
     pub(crate) fn run(self) -> Result<()> {
         let platform = self.files.platform.microkit_for_reading()?;
-        self.files.convert(&platform, |description| {
-            let (text, warnings) = export::microkit(description)?;
-            eprint!("{warnings}");
-            Ok(text)
-        })
+        let addresses = (self.rust.as_ref()).map_or(Addresses::Symbols, |_| Addresses::Constants);
+        let (file, description) = self.files.load(&platform)?;
+        let exported = export::microkit(&description, addresses)?;
+        eprint!("{}", exported.warnings);
+        let output = self.files.output.as_deref();
+        if let Some(rust) = &self.rust {
+            ensure!(
+                output != Some(rust),
+                "--rust and --output name the same file"
+            );
+            write(Some(rust), &exported.constants, &file)?;
+        }
+        write(output, &exported.text, &file)
     }
 }
 
@@ -139,23 +153,24 @@ struct Conversion {
 }
 
 impl Conversion {
-    fn convert(
-        self,
-        platform: &Platform,
-        to_text: impl FnOnce(&Description) -> Result<String>,
-    ) -> Result<()> {
-        let file = self.file.map_or_else(default_system, Ok)?;
-        let text = to_text(&load(&file, platform)?)?;
-        let Some(output) = &self.output else {
-            return Ok(io::stdout().write_all(text.as_bytes())?);
-        };
-        ensure!(
-            !same_file::is_same_file(&file, output).unwrap_or(false),
-            "the output would overwrite {}",
-            file.display()
-        );
-        fs::write(output, text).with_context(|| format!("cannot write {}", output.display()))
+    fn load(&self, platform: &Platform) -> Result<(PathBuf, Description)> {
+        let file = self.file.clone().map_or_else(default_system, Ok)?;
+        let description = load(&file, platform)?;
+        Ok((file, description))
     }
+}
+
+/// Writes to `output`, or else to the standard output, but never over `input`.
+fn write(output: Option<&Path>, text: &str, input: &Path) -> Result<()> {
+    let Some(output) = output else {
+        return Ok(io::stdout().write_all(text.as_bytes())?);
+    };
+    ensure!(
+        !same_file::is_same_file(input, output).unwrap_or(false),
+        "the output would overwrite {}",
+        input.display()
+    );
+    fs::write(output, text).with_context(|| format!("cannot write {}", output.display()))
 }
 
 fn default_system() -> Result<PathBuf> {

@@ -3,7 +3,7 @@
 use expect_test::expect_file;
 use uicom_plan::system::System;
 
-use super::super::{export, graph, read::shared_size};
+use super::super::{graph, read::shared_size};
 use super::*;
 
 const HOSTILE: &str = "</text><script>&'\"-->";
@@ -31,7 +31,7 @@ fn texts(system: &System) -> Vec<String> {
 }
 
 fn exported(description: &Description) -> System {
-    let (text, _) = export::microkit(description).unwrap();
+    let (text, _) = to_microkit(description).unwrap();
     parse(&text)
         .unwrap_or_else(|error| panic!("{error}"))
         .system
@@ -76,7 +76,7 @@ fn names_stay_text_in_a_graph_and_an_export() {
 
 #[test]
 fn export_keeps_the_text_and_says_what_it_leaves_out() {
-    let (text, warnings) = export::microkit(&valid("everything")).unwrap();
+    let (text, warnings) = to_microkit(&valid("everything")).unwrap();
     let expected = |extension| {
         std::path::absolute(format!("fixtures/valid/everything.export.{extension}")).unwrap()
     };
@@ -128,7 +128,7 @@ fn an_editors_schema_attributes_mean_nothing_and_survive_an_export() {
     ] {
         let description = parse(with(attributes)).unwrap();
         assert_eq!(description.system(), parse(&plain).unwrap().system());
-        assert_says(&export::microkit(&description).unwrap().0, attributes);
+        assert_says(&to_microkit(&description).unwrap().0, attributes);
     }
     let foreign = with(r#"xmlns:xsi="urn:other" xsi:schemaLocation="s.xsd""#);
     assert_says(&error_of(foreign), "no attribute \"xsi:schemaLocation\"");
@@ -154,7 +154,7 @@ fn export_says_when_channel_ids_run_out() {
         let service = format!(
             r#"<service name="kv" server="a"><client pd="b" connections="{count}" /></service>"#
         );
-        export::microkit(&parse(system([pd("a", ""), pd("b", ""), service])).unwrap())
+        to_microkit(&parse(system([pd("a", ""), pd("b", ""), service])).unwrap())
     };
     assert!(with(62).is_ok());
     assert_says(
@@ -167,7 +167,31 @@ fn export_says_when_channel_ids_run_out() {
 fn export_gives_a_budget_in_microseconds() {
     let attributes = r#" budget="2ms" period="0x2710" on_overrun="fault">"#;
     let description = parse(system([pd("a", "").replacen('>', attributes, 1)])).unwrap();
-    let (text, warnings) = export::microkit(&description).unwrap();
+    let (text, warnings) = to_microkit(&description).unwrap();
     assert_says(&text, r#" budget="2000" period="0x2710">"#);
     assert_says(&warnings.to_string(), "on_overrun is left out");
+}
+
+#[test]
+fn export_spells_numbers_as_microkit_reads_them() {
+    let ports = r#"<ioport id="0x10" addr="0X70" size="0x2" />"#;
+    let (text, _) = to_microkit(&parse(system([pd("a", ports)])).unwrap()).unwrap();
+    assert_says(&text, r#"<ioport id="16" addr="0x70" size="2" />"#);
+}
+
+#[test]
+fn names_stay_identifiers_in_the_constants() {
+    let service =
+        format!(r#"<service name="-" server="self"><client pd="{HOSTILE_XML}" /></service>"#);
+    let description = parse(system([pd("self", ""), pd(HOSTILE_XML, ""), service])).unwrap();
+    let constants = export::microkit(&description, export::Addresses::Constants)
+        .unwrap()
+        .constants;
+    for item in [
+        "pub mod r#self_2 {",
+        "pub mod r#__text__script_______ {",
+        "pub const __2: ",
+    ] {
+        assert_says(&constants, item);
+    }
 }

@@ -27,7 +27,7 @@ fn program(link_arguments: &[&str]) -> Vec<u8> {
     fs::read(folder.path().join("a.out")).unwrap()
 }
 
-static PROGRAM: LazyLock<Vec<u8>> =
+pub(super) static PROGRAM: LazyLock<Vec<u8>> =
     LazyLock::new(|| program(&["-static", &format!("-Wl,-Tdata={DATA:#x}")]));
 
 fn link(map: &str, program: &[u8]) -> Result<System, String> {

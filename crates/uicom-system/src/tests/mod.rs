@@ -3,6 +3,7 @@
 mod converting;
 mod limits;
 mod linking;
+mod microkit;
 mod pools;
 mod reading;
 mod robustness;
@@ -11,7 +12,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use super::source::Source;
-use super::{Description, Diagnostics, read};
+use super::{Description, Diagnostics, export, read};
 use crate::platform::Platform;
 
 /// Tests run in the package's folder, so messages have the same paths everywhere.
@@ -41,6 +42,12 @@ fn parse(text: impl AsRef<[u8]>) -> Result<Description, Diagnostics> {
         Source::from_bytes(Path::new("test.system"), text.as_ref())?,
         &Platform::Uicom,
     )
+}
+
+/// The text of an export, and its warnings.
+fn to_microkit(description: &Description) -> Result<(String, Diagnostics), Diagnostics> {
+    let exported = export::microkit(description, export::Addresses::Symbols)?;
+    Ok((exported.text, exported.warnings))
 }
 
 fn error_of(text: impl AsRef<[u8]>) -> String {

@@ -2,7 +2,7 @@
 
 use uicom_plan::system::{PdId, Pool, PoolMember};
 
-use super::super::{export, graph};
+use super::super::graph;
 use super::*;
 
 #[test]
@@ -50,8 +50,24 @@ fn a_graph_shows_each_pool_and_its_credits() {
 }
 
 #[test]
-fn export_refuses_a_pool_and_says_where() {
-    let error = export::microkit(&valid("pool")).unwrap_err().to_string();
-    assert_says(&error, "a pool cannot be exported");
-    assert_says(&error, "pool.system:8:");
+fn export_lets_each_member_write_only_the_buffers_and_its_own_ledger() {
+    let before = valid("pool");
+    let (text, warnings) = to_microkit(&before).unwrap();
+    assert_says(&warnings.to_string(), "nothing frees the buffers");
+    let (pool, after) = (&before.system.pools[0], parse(text).unwrap().system);
+    for member in &pool.members {
+        let pd = &after[member.pd];
+        let of_pool = pd
+            .maps
+            .iter()
+            .filter(|map| after[map.region].name.starts_with("rx"));
+        assert_eq!(of_pool.clone().count(), 1 + pool.members.len());
+        let writable = of_pool
+            .filter(|map| map.write)
+            .map(|map| &after[map.region].name);
+        assert_eq!(
+            Vec::from_iter(writable),
+            ["rx", &format!("rx_{}_ledger", pd.name)]
+        );
+    }
 }

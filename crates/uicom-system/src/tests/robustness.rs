@@ -2,8 +2,8 @@
 
 use uicom_plan::system::MAX_PDS;
 
+use super::super::graph;
 use super::super::xml::{MAX_ATTRIBUTES, MAX_BYTES, MAX_ELEMENTS};
-use super::super::{export, graph};
 use super::*;
 
 #[test]
@@ -129,7 +129,11 @@ fn no_mutation_of_a_fixture_panics() {
             .map(|path| fs::read(path).unwrap())
             .collect::<Vec<_>>()
     };
-    let samples = [read("valid"), read("invalid")];
+    let samples = [read("valid"), read("invalid"), read("microkit")];
+    let platforms = [
+        Platform::Uicom,
+        Platform::Microkit(crate::board::Board::any()),
+    ];
     let mut random = fastrand::Rng::with_seed(1);
     let mut accepted = 0;
     for _ in 0..rounds {
@@ -171,11 +175,14 @@ fn no_mutation_of_a_fixture_panics() {
             };
             text.splice(range, new);
         }
+        let platform = random.choice(&platforms).unwrap();
         let outcome = std::panic::catch_unwind(|| {
-            let description = parse(&text).ok()?;
+            let source = Source::from_bytes(Path::new("test.system"), &text).ok()?;
+            let description = read::read(source, platform).ok()?;
+            let _ = description.microkit().map(|_| description.check_layout());
             description.warnings();
             roxmltree::Document::parse(&graph::svg(description.system())).unwrap();
-            let (exported, _) = export::microkit(&description).ok()?;
+            let (exported, _) = to_microkit(&description).ok()?;
             roxmltree::Document::parse(&exported).map(drop).unwrap();
             Some(())
         });

@@ -1,30 +1,25 @@
 //! What keeps `uicom` fit for other runtimes and other CPUs.
 
+mod adapter;
+mod event_loop;
+#[allow(unreachable_pub, reason = "`export` writes it for any crate")]
+mod system;
+
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use clap::Parser;
+use uicom_system::board::Board;
+use uicom_system::export::{self, Addresses};
+use uicom_system::{Description, Platform};
 
 #[test]
-fn the_system_that_is_booted_is_what_export_writes() {
-    #[derive(Parser)]
-    struct Tool {
-        #[command(subcommand)]
-        command: cargo_uicom::cli::Command,
-    }
-
-    let output = concat!(env!("CARGO_TARGET_TMPDIR"), "/foreign-exported.system");
-    let tool = Tool::parse_from(["uicom", "export", "foreign.system", "-o", output]);
-    tool.command.run().unwrap();
-    let exported = fs::read_to_string(output).unwrap();
-    assert_eq!(exported, include_str!("../exported.system"));
-}
-
-#[test]
-fn the_manual_shows_the_adapter_that_is_tested() {
-    let manual = include_str!("../../../docs/microkit.md");
-    assert!(manual.contains(include_str!("../src/adapter.rs")));
+fn the_constants_that_are_tested_are_what_export_writes() {
+    let platform = Platform::Microkit(Board::any());
+    let description = Description::load(Path::new("foreign.system"), &platform).unwrap();
+    let exported = export::microkit(&description, Addresses::Constants).unwrap();
+    assert_eq!(exported.constants, include_str!("system.rs"));
+    assert!(!exported.text.contains("setvar"));
 }
 
 #[test]
@@ -65,8 +60,12 @@ fn uicom_has_no_code_for_one_kind_of_cpu() {
 fn assert_absent(words: &[&str]) {
     let files = sources(Path::new("../../crates/uicom/src"));
     assert!(files.len() > 20);
-    for file in files {
-        let text = fs::read_to_string(&file).unwrap();
+    // That file has directives for the linker, which assemble to no instruction.
+    for file in files
+        .iter()
+        .filter(|file| !file.ends_with("record/section.rs"))
+    {
+        let text = fs::read_to_string(file).unwrap();
         for word in words {
             assert!(!text.contains(word), "{} has {word}", file.display());
         }

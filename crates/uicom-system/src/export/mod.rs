@@ -2,39 +2,69 @@
 //!
 //! The result is the user's text with a few edits, so its comments and layout survive.
 
+mod constants;
+mod names;
+
 use std::collections::BTreeSet;
-use std::fmt::Write;
 
 use quick_xml::escape::escape;
-use uicom_plan::system::{Client, Doorbell, PageSize, PdId, Service, System};
+use uicom::platform::PoolParts;
+use uicom_plan::system::{Client, Doorbell, PageSize, PdId, Pool, Service, System};
 
+use crate::board::MAX_ID;
 use crate::description::Description;
 use crate::diagnostic::{Checked, Diagnostic, Diagnostics, Span, quoted};
 use crate::element::Element;
+use crate::microkit::spelling::respelt;
 use crate::read::{ADDED_PD_ATTRIBUTES, shared_size};
+use constants::{Constants, End};
+use names::fresh;
 
 /// Where the search for free addresses starts: well above where programs are linked.
 const FIRST_VADDR: u64 = 0x4000_0000;
-/// Microkit's tool takes one id fewer than its manual says.
-const MAX_ID: u8 = 61;
 const PAGE: u64 = PageSize::Small.bytes();
 
-/// The new text, and warnings about what it cannot say.
-pub fn microkit(description: &Description) -> Result<(String, Diagnostics), Diagnostics> {
+/// How programs learn where their connections and pools are.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Addresses {
+    /// From symbols that Microkit's tool sets.
+    Symbols,
+    /// From [`Exported::constants`] alone.
+    Constants,
+}
+
+/// A system for somebody's own build.
+#[derive(Debug)]
+pub struct Exported {
+    /// A plain Microkit system file.
+    pub text: String,
+    /// A Rust module with every address, id and geometry.
+    pub constants: String,
+    /// What the file cannot say.
+    pub warnings: Diagnostics,
+}
+
+/// Turns each connection and pool into regions and channels.
+pub fn microkit(description: &Description, addresses: Addresses) -> Result<Exported, Diagnostics> {
     let Description { source, system, .. } = description;
-    let failed = |error| Diagnostics::new(source, &[error]);
-    let document = source.parse().map_err(failed)?;
-    let mut exporter = Exporter::new(system, source.text());
-    exporter
-        .system(Element::new(document.root_element()))
-        .map_err(failed)?;
-    let warnings = Diagnostics::new(source, &exporter.warnings);
-    Ok((exporter.finish(), warnings))
+    description.with_root(|root| {
+        let mut exporter = Exporter::new(system, source.text(), addresses);
+        exporter.system(root)?;
+        Ok(Exported {
+            text: exporter.edited(),
+            warnings: Diagnostics::new(source, &exporter.warnings),
+            constants: exporter.constants.finish(system),
+        })
+    })
 }
 
 struct Exporter<'a> {
     system: &'a System,
     text: &'a str,
+    addresses: Addresses,
+    constants: Constants,
+    /// How many there are so far.
+    connections: usize,
     /// Replacements, which do not overlap.
     edits: Vec<(Span, String)>,
     warnings: Vec<Diagnostic>,
@@ -52,7 +82,7 @@ struct Resources {
 }
 
 impl<'a> Exporter<'a> {
-    fn new(system: &'a System, text: &'a str) -> Self {
+    fn new(system: &'a System, text: &'a str, addresses: Addresses) -> Self {
         let pds = system.pds().map(|(id, pd)| Resources {
             ids: (system.channels_of(id).map(|(own, _)| own.id))
                 .chain(pd.irqs.iter().map(|irq| irq.id))
@@ -68,6 +98,9 @@ impl<'a> Exporter<'a> {
         Self {
             system,
             text,
+            addresses,
+            constants: Constants::new(system),
+            connections: 0,
             edits: Vec::new(),
             warnings: Vec::new(),
             region_names: system
@@ -83,10 +116,25 @@ impl<'a> Exporter<'a> {
         for (service, element) in self.system.services.iter().zip(root.all("service")) {
             self.service(service, element)?;
         }
-        if let Some(pool) = root.all("pool").next() {
-            return Err((pool.error("a pool cannot be exported")).help(
-                "it needs uicom's root task, which frees the buffers of a member that dies",
-            ));
+        for (number, (pool, element)) in self.system.pools.iter().zip(root.all("pool")).enumerate()
+        {
+            self.pool(number, pool, element);
+        }
+        for element in root.all("microkit") {
+            self.edits.push((element.extent(), String::new()));
+            let message = "<microkit> is left out: an exported system has no supervisor";
+            self.warnings
+                .push(Diagnostic::warning(element.span(), message));
+        }
+        let kept = root
+            .children()
+            .filter(|it| !matches!(it.tag(), "service" | "pool"));
+        for element in kept.flat_map(Element::descendants) {
+            for attribute in element.attributes() {
+                let value = respelt(element, attribute)?;
+                self.edits
+                    .extend(value.map(|value| (attribute.span(), value)));
+            }
         }
         for region in root.all("memory_region") {
             self.drop_attribute(
@@ -95,10 +143,7 @@ impl<'a> Exporter<'a> {
                 "on x86-64, Microkit needs a phys_addr for a region that a setvar or a device uses",
             );
         }
-        let pds = root
-            .descendants()
-            .filter(|element| element.tag() == "protection_domain");
-        for (pd, element) in (0..).map(PdId).zip(pds) {
+        for (pd, element) in (0..).map(PdId).zip(root.pds()) {
             self.pd(pd, element)?;
         }
         Ok(())
@@ -106,15 +151,7 @@ impl<'a> Exporter<'a> {
 
     fn pd(&mut self, pd: PdId, element: Element<'_>) -> Checked<()> {
         for name in ADDED_PD_ATTRIBUTES {
-            self.drop_attribute(element, name, "it needs uicom's root task");
-        }
-        // Microkit takes microseconds, with no unit.
-        let times = ["budget", "period"].into_iter();
-        for time in times.filter_map(|name| element.get(name)) {
-            if time.number().is_err() {
-                let micros = time.time()?.as_micros();
-                self.edits.push((time.span(), micros.to_string()));
-            }
+            self.drop_attribute(element, name, "it needs uicom's root task or supervisor");
         }
         // Microkit's default is smaller than ours.
         if element.get("stack_size").is_none() {
@@ -181,34 +218,103 @@ impl<'a> Exporter<'a> {
     ) -> Result<(), PdId> {
         let of_client = format!("{}{suffix}", service.name);
         let of_server = format!("{}_{}{suffix}", service.name, self.system[client.pd].name);
-        let region = fresh(&mut self.region_names, &of_server);
         let size = shared_size(service).next_multiple_of(PAGE);
         let (max_message, depth) = (service.max_message, service.depth);
         lines.push(format!(
             "<!-- A connection with max_message {max_message} and depth {depth}. -->"
         ));
-        lines.push(format!(
-            r#"<memory_region name="{region}" size="{size:#x}" page_size="{PAGE:#x}" />"#
-        ));
+        let region = self.region(&of_server, size, lines);
         lines.push("<channel>".into());
-        for (pd, stem) in [(service.server, of_server), (client.pd, of_client)] {
-            let vaddr = self.free_addresses(pd, size);
-            let resources = &mut self.pds[pd.index()];
-            let id = (0..=MAX_ID)
-                .find(|&id| resources.ids.insert(id))
-                .ok_or(pd)?;
-            let [at, on] = ["vaddr", "channel"]
-                .map(|what| fresh(&mut resources.symbols, &format!("{stem}_{what}")));
-            resources.maps.push(format!(
-                r#"<map mr="{region}" vaddr="{vaddr:#x}" perms="rw" setvar_vaddr="{at}" />"#
-            ));
+        let (server, connection) = (service.server, self.connections);
+        for (pd, peer, stem) in [
+            (server, client.pd, of_server),
+            (client.pd, server, of_client),
+        ] {
+            let vaddr = self.map(pd, (&region, size), "rw", &stem);
+            let ids = &mut self.pds[pd.index()].ids;
+            let channel = (0..=MAX_ID).find(|&id| ids.insert(id)).ok_or(pd)?;
+            let setvar = self.setvar(pd, "setvar_id", &format!("{stem}_channel"));
             let name = escape(&self.system[pd].name);
-            lines.push(format!(
-                r#"    <end pd="{name}" id="{id}" setvar_id="{on}" />"#
-            ));
+            lines.push(format!(r#"    <end pd="{name}" id="{channel}"{setvar} />"#));
+            let end = End {
+                service,
+                peer,
+                connection,
+                vaddr,
+                channel,
+            };
+            self.constants.end(pd, &stem, end);
         }
+        self.connections += 1;
         lines.push("</channel>".into());
         Ok(())
+    }
+
+    /// Adds a region of buffers, and for each member a ledger that the others can only read.
+    fn pool(&mut self, number: usize, pool: &Pool, element: Element<'_>) {
+        let message = "in an exported system, nothing frees the buffers of a member that dies";
+        self.warnings
+            .push(Diagnostic::warning(element.span(), message));
+        self.warn_of(element, "contiguous", "give the pool's region a phys_addr");
+        let (buffers, size) = (pool.buffers(), pool.buffer_size);
+        let mut lines = vec![format!(
+            "<!-- A pool of {buffers} buffers of {size} bytes. -->"
+        )];
+        let ledger_size = PoolParts::ledger_size(buffers, pool.members.len());
+        let ledgers = pool.members.iter().map(|member| {
+            let stem = format!("{}_{}_ledger", pool.name, self.system[member.pd].name);
+            (stem, ledger_size, Some(member.pd))
+        });
+        let data = (
+            pool.name.clone(),
+            PoolParts::data_size(buffers, size as usize),
+            None,
+        );
+        let mut views = vec![Vec::new(); pool.members.len()];
+        for (stem, size, owner) in Vec::from_iter([data].into_iter().chain(ledgers)) {
+            let size = (size as u64).next_multiple_of(PAGE);
+            let region = self.region(&stem, size, &mut lines);
+            for (member, view) in pool.members.iter().zip(&mut views) {
+                let may_write = owner.is_none_or(|owner| owner == member.pd);
+                let perms = if may_write { "rw" } else { "r" };
+                view.push(self.map(member.pd, (&region, size), perms, &stem));
+            }
+        }
+        for (own, view) in views.iter().enumerate() {
+            self.constants.pool(number, pool, own, view);
+        }
+        let line_break = self.line_break(element.extent().start);
+        self.edits.push((element.extent(), lines.join(&line_break)));
+    }
+
+    /// Declares a region, and gives its name.
+    fn region(&mut self, stem: &str, size: u64, lines: &mut Vec<String>) -> String {
+        let name = fresh(&mut self.region_names, stem);
+        lines.push(format!(
+            r#"<memory_region name="{name}" size="{size:#x}" page_size="{PAGE:#x}" />"#
+        ));
+        name
+    }
+
+    /// Maps a region of this name and size, and gives its address.
+    fn map(&mut self, pd: PdId, (region, size): (&str, u64), perms: &str, stem: &str) -> u64 {
+        let vaddr = self.free_addresses(pd, size);
+        let setvar = self.setvar(pd, "setvar_vaddr", &format!("{stem}_vaddr"));
+        self.pds[pd.index()].maps.push(format!(
+            r#"<map mr="{region}" vaddr="{vaddr:#x}" perms="{perms}"{setvar} />"#
+        ));
+        vaddr
+    }
+
+    /// The attribute `key`, after a space, if programs are to have symbols.
+    fn setvar(&mut self, pd: PdId, key: &str, symbol: &str) -> String {
+        match self.addresses {
+            Addresses::Symbols => format!(
+                r#" {key}="{}""#,
+                fresh(&mut self.pds[pd.index()].symbols, symbol)
+            ),
+            Addresses::Constants => String::new(),
+        }
     }
 
     /// Takes `size` bytes of `pd`'s addresses, with an unmapped page on either side.
@@ -250,7 +356,7 @@ impl<'a> Exporter<'a> {
         ending.chars().chain(indentation).collect()
     }
 
-    fn finish(mut self) -> String {
+    fn edited(&mut self) -> String {
         self.edits.sort_by_key(|(span, _)| (span.start, span.end));
         let (mut result, mut done) = (String::new(), 0);
         for (span, replacement) in &self.edits {
@@ -259,21 +365,4 @@ impl<'a> Exporter<'a> {
         }
         result + &self.text[done..]
     }
-}
-
-/// A C identifier that resembles `name` and was not yet `taken`.
-fn fresh(taken: &mut BTreeSet<String>, name: &str) -> String {
-    let mut name = name.replace(|c: char| !c.is_ascii_alphanumeric(), "_");
-    if name.starts_with(|c: char| c.is_ascii_digit()) {
-        name.insert(0, '_');
-    }
-    let stem = name.len();
-    for number in 2.. {
-        if taken.insert(name.clone()) {
-            break;
-        }
-        name.truncate(stem);
-        write!(name, "_{number}").expect("a String grows");
-    }
-    name
 }
