@@ -91,4 +91,16 @@ fn a_refused_one_way_call_is_logged_at_once_by_name_and_cannot_flood_the_log() {
     drop(server);
     let dropped = "dropped one-way calls from quiet that were sent and have not run";
     assert_eq!(*LINES.lock().unwrap(), [dropped]);
+
+    // Nor a client that connects again, and so has no later call that fails.
+    let (shop, shared) = (system.domain("shop"), quiet.reconnecting("shop").unwrap());
+    let (_accepted, old) = (
+        shop.listen("shop").unwrap().accept(),
+        SharedOldClient::new(shared),
+    );
+    old.unchanged().unwrap();
+    shop.crash();
+    old.unchanged().unwrap();
+    let lost = "one-way calls to shop were sent and have not run: the peer crashed";
+    assert!(LINES.lock().unwrap().iter().any(|line| line == lost));
 }

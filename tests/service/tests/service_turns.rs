@@ -2,7 +2,7 @@
 
 use std::pin::pin;
 use std::sync::Mutex;
-use std::sync::atomic::AtomicU64;
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
 use futures_util::FutureExt;
@@ -137,6 +137,30 @@ fn ringing_buys_no_turn() {
         shop.server.poll(1);
     }
     assert_eq!(shop.paid().matches('q').count(), 4);
+}
+
+/// A client that is preempted between sending and notifying can do so after its call was served.
+#[test]
+fn a_late_doorbell_does_not_leave_its_client_unable_to_wake_the_server() {
+    const SERVERS_WAKE_WORD: usize = 8;
+
+    let mut shop = Shop::of_depth(4);
+    let (late, busy) = (shop.system.domain("l"), shop.client("b"));
+    let client = TillClient::new(late.connect("till").unwrap());
+    for _ in 0..300 {
+        busy.pay().unwrap();
+        shop.finish();
+    }
+    let tap = late.tap(&client).unwrap();
+    let answered = tap.words()[SERVERS_WAKE_WORD].load(Ordering::SeqCst);
+    tap.ring();
+    // What a server does before it sleeps.
+    shop.server.arm(Arm::Once);
+    assert!(!shop.server.is_ready());
+    assert_ne!(
+        tap.words()[SERVERS_WAKE_WORD].load(Ordering::SeqCst),
+        answered
+    );
 }
 
 #[test]

@@ -221,3 +221,36 @@ fn awkward_names_and_patterns_work() {
     assert!(matches!(client.peer(Odd::Empty {}), Ok(Odd::Empty {})));
     assert_eq!(client.name(), Ok("awkward"));
 }
+
+mod namesakes {
+    #[derive(uicom::Message)]
+    pub(crate) struct Caller(pub(crate) u8);
+
+    #[derive(uicom::Message)]
+    pub(crate) struct Reply<T>(pub(crate) T);
+
+    #[uicom::service]
+    pub(crate) trait Phone: Send + Sized + 'static {
+        fn dial(&self, who: &uicom::Caller, lent: &self::Caller, given: self::Reply<u8>) -> usize {
+            who.name().len() + usize::from(lent.0 + given.0)
+        }
+
+        async fn call(&self, job: self::Caller, (result, caller): (u8, u8)) -> u8 {
+            job.0 + result + caller
+        }
+
+        #[cfg(any())]
+        async fn absent(&self, value: NoSuchType);
+    }
+
+    impl Phone for () {}
+}
+
+#[test]
+fn a_users_own_type_can_share_a_name_with_ours() {
+    use namesakes::{Caller, PhoneClient, PhoneServer, Reply};
+
+    let mut client = PhoneClient::new(uicom_host::serve(PhoneServer::new(())));
+    assert_eq!(client.dial(&Caller(10), Reply(20)), Ok("host".len() + 30));
+    assert_eq!(client.call(Caller(1), (2, 3)), Ok(6));
+}

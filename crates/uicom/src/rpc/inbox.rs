@@ -432,7 +432,7 @@ mod tests {
     }
 
     #[test]
-    fn no_call_gets_the_number_of_one_that_is_still_open() {
+    fn no_call_gets_the_number_of_an_open_one_or_the_deadline_of_an_old_one() {
         let geometry = Geometry::new(8, 8);
         let shared = (0..geometry.shared_size() / 8).map(|_| 0.into());
         let private = std::vec![0; geometry.private_size() / 8];
@@ -443,9 +443,12 @@ mod tests {
         for old in [2, 3, 6] {
             end.common.replies.hold(old);
         }
+        end.set_next_deadline(crate::Instant::from_nanos(1));
         let numbers = [(); 4].map(|()| {
             assert_eq!(inbox.prepare(end), Ok(true));
-            end.tx.publish(Kind::CALL, 0, 0)
+            let call = end.tx.publish(Kind::CALL, 0, 0);
+            assert_eq!(end.deadline_of(call), None);
+            call
         });
         assert_eq!(numbers, [1, 4, 5, 7]);
     }

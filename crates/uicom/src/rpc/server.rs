@@ -22,7 +22,21 @@ pub(super) const ASYNC_BUDGET: u32 = 16;
 /// [`Budget`](crate::Budget) misses its turns until some of that comes back.
 ///
 /// The requests of `async` methods are kept by whatever runs the server. So a service that has any
-/// takes [`Handler::run`] or [`Server::run_async`], and polling it is a compile error.
+/// takes [`Handler::run`] or [`Server::run_async`], and polling it is a compile error:
+///
+/// ```compile_fail,E0080
+/// # use uicom::{Handler, Server};
+/// #[uicom::service]
+/// trait Later {
+///     async fn wait(&self) {}
+/// }
+/// # impl Later for () {}
+///
+/// fn poll(server: &mut Server<LaterServer<()>>) {
+///     server.poll(1);
+/// }
+/// # std::hint::black_box(poll as fn(_));
+/// ```
 #[must_use = "a server does nothing until it is run or polled"]
 pub struct Server<S> {
     service: S,

@@ -2,7 +2,7 @@ use uicom::{Caller, Reply, Subscriber};
 
 #[uicom::service]
 trait Bad {
-    async fn later(&mut self);
+    fn sometimes(&mut self, #[cfg(unix)] value: u8);
     unsafe fn risky(&mut self);
     fn generic<T>(&mut self, value: T);
     fn opaque(&mut self, value: impl Copy);
@@ -22,6 +22,15 @@ trait Bad {
     fn alike(&mut self, from: u8, #[uicom(name = "from")] to: u8);
     fn unsent(&mut self, #[uicom(name = "who")] caller: &Caller);
     type Output;
+    #[uicom(one_way, idempotent)]
+    fn unrepeated(&mut self);
+}
+
+#[uicom::service]
+trait BadAsync {
+    async fn later(&self, reply: Reply<u8>);
+    async fn echo<'a>(&self, text: &'a str) -> &'a str;
+    fn change(&mut self);
 }
 
 fn main() {}

@@ -25,4 +25,25 @@ trait BadHook {
     fn client_left(&mut self);
 }
 
+trait Base {
+    fn inherited(&self);
+}
+
+#[uicom::service]
+trait Derived: Base + Send {}
+
+#[derive(uicom::Message)]
+struct Caller;
+
+#[uicom::service]
+trait OwnCaller {
+    fn greet(&self, caller: &Caller);
+}
+
+#[uicom::service]
+trait GivesAway {
+    #[uicom(idempotent)]
+    fn store(&self, buffer: uicom::Buffer);
+}
+
 fn main() {}
