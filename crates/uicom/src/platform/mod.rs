@@ -99,7 +99,8 @@ pub trait Platform: Sync {
         f();
     }
 
-    /// Reads a monotonic clock. Without one, a deadline is an error.
+    /// Reads a monotonic clock. Without one, a deadline is an error. A peer that has one must have
+    /// the same, since calls carry their deadlines.
     fn now(&self) -> Option<Instant> {
         None
     }

@@ -15,7 +15,7 @@ use crate::{Caller, Deadline, Error, Instant};
 
 /// Checks that what a method calls `Caller` is ours.
 #[diagnostic::on_unimplemented(
-    message = "a service takes `&Caller` to be `uicom::Caller`, and this one is `{Self}`",
+    message = "in a service, `&Caller` stands for who calls, but this type is not `uicom::Caller`",
     label = "not uicom's",
     note = "to send a type of your own with that name, write `&self::Caller`"
 )]

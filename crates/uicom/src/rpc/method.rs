@@ -253,6 +253,14 @@ impl Refusal {
 mod tests {
     use super::*;
 
+    /// In the constant that the macro writes, this is a compile error.
+    #[test]
+    #[should_panic = "cannot be `idempotent`"]
+    fn a_method_that_takes_a_buffer_cannot_be_idempotent() {
+        let buffer = <crate::Buffer as crate::Message>::SHAPE;
+        let _ = Method::new("", "", Method::arguments(&[("", buffer)]), buffer).idempotent();
+    }
+
     /// If a value here has to change, so has the layout's version.
     #[test]
     fn refusals_have_these_tags() {

@@ -40,10 +40,4 @@ trait OwnCaller {
     fn greet(&self, caller: &Caller);
 }
 
-#[uicom::service]
-trait GivesAway {
-    #[uicom(idempotent)]
-    fn store(&self, buffer: uicom::Buffer);
-}
-
 fn main() {}
