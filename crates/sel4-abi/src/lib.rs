@@ -20,7 +20,7 @@
 
 #![no_std]
 
-#[cfg(uicom_sel4)]
+#[cfg(any(uicom_sel4, uicom_microkit))]
 mod bare_metal;
 mod bootinfo;
 mod budget;

@@ -516,6 +516,12 @@ impl System {
         self.channels_of(pd).any(|(_, other)| other.pp)
     }
 
+    /// Whether another domain, of the priority of `pd` or a lower one, runs on its core.
+    pub fn shares_cpu(&self, pd: PdId) -> bool {
+        let own = &self[pd];
+        (self.pds()).any(|(id, it)| id != pd && it.cpu == own.cpu && it.priority <= own.priority)
+    }
+
     /// The ids of the channels and interrupts of `pd`, as a mask.
     pub fn ids_of(&self, pd: PdId) -> u64 {
         let channels = self.channels_of(pd).map(|(own, _)| own.id);

@@ -60,8 +60,10 @@ const DEPENDENCIES: &[&str] = &["uicom", "uicom-host", "uicom-pd", "uicom-test"]
 const INDIRECT: &[&str] = &[
     "sel4-abi",
     "uicom-macros",
+    "uicom-microkit-abi",
     "uicom-plan",
     "uicom-root",
+    "uicom-supervisor",
     "uintr-caps",
 ];
 

@@ -14,7 +14,7 @@ impl MessageInfo {
     /// The most words in a message.
     pub const MAX_COUNT: usize = 64;
     /// The largest label. A later version may raise it.
-    pub const MAX_LABEL: u64 = (1 << 19) - 1;
+    pub const MAX_LABEL: u64 = (1 << if cfg!(uicom_microkit) { 52 } else { 19 }) - 1;
 
     /// A message, or [`TooLarge`](uicom::Error::TooLarge) past either limit.
     #[inline]

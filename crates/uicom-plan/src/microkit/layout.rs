@@ -10,7 +10,7 @@ use uicom::platform::PoolParts;
 
 use super::{
     Clock, Console, DomainPlan, HEAP_ADDRESS, IDS, MAX_PHYS_VARS, PLAN_ADDRESS, Plan, PoolPlan,
-    Program, Record, RoutePlan, Runtime, SlotPlan, Target, Timer,
+    Program, Record, RoutePlan, Runtime, STACK_GUARD, SlotPlan, Target, Timer,
 };
 use crate::System;
 use crate::boot::{PAGE_SIZE, Span};
@@ -18,8 +18,6 @@ use crate::system::{Doorbell, MAX_PRIORITY, PageSize, PdId, Placement, Policy, S
 
 /// Where the added regions go. RISC-V's address space, the smallest, ends just above it.
 const WINDOW: Range<u64> = 0x10_0000_0000..0x3f_0000_0000;
-/// What is left unmapped below a stack. RISC-V code does not probe the pages of a large frame.
-const STACK_GUARD: u64 = 1 << 20;
 /// The least room for a domain's installed handlers and its clients' accounts.
 const MIN_SPARE: u64 = 128 << 10;
 /// A client gets slots beyond its `connections`, for those that an end has yet to close. It gets
@@ -401,7 +399,10 @@ impl<'a> Builder<'a> {
             stack: add("stack", spec.stack_size, &[writer(own), reader(parent)]),
             record: add("record", record, &[reader(own), writer(parent)]).start,
             mailbox: add("mailbox", PAGE_SIZE, &[writer(own), writer(parent)]).start,
-            heap: add("heap", spec.heap_size, &[writer(own)]),
+            heap: Span {
+                len: spec.heap_size,
+                ..add("heap", spec.heap_size, &[writer(own)])
+            },
             // A handler is on the stack before it is installed.
             spare: add("spare", MIN_SPARE.max(spec.stack_size), &[writer(own)]),
             resets,
@@ -517,7 +518,8 @@ impl<'a> Builder<'a> {
         let plan = postcard::to_allocvec(&self.layout.plan).expect("every length is known");
         // Decoding makes a byte into a word at most, and the supervisor's state grows with the plan.
         let heap = ((128 << 10) + 32 * plan.len() as u64).next_multiple_of(PAGE_SIZE);
-        let bytes = [&heap.to_le_bytes(), &plan[..]].concat();
+        let sizes = [heap, plan.len() as u64].map(u64::to_le_bytes);
+        let bytes = [sizes.as_flattened(), &plan].concat();
         let (len, contents) = (bytes.len() as u64, Contents::Bytes(bytes));
         let holder = Holder::Supervisor;
         for (name, vaddr, len, contents, map) in [

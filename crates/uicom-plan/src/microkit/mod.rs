@@ -26,7 +26,7 @@ mod plan;
 mod program;
 mod target;
 
-use core::sync::atomic::AtomicU64;
+use core::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 pub use self::target::{Clock, Console, Interrupt, Labels, Target, Timer};
 #[cfg(feature = "alloc")]
@@ -35,7 +35,7 @@ pub use self::{
     plan::{DomainPlan, Plan, PoolPlan, RoutePlan, Runtime, SlotPlan},
     program::{Program, ProgramError},
 };
-use crate::boot::{Activity, BootRecord};
+use crate::boot::{Activity, BootRecord, Doing, Preemption};
 
 /// The name of the supervisor's protection domain.
 pub const SUPERVISOR: &str = "uicom-supervisor";
@@ -55,15 +55,17 @@ pub const IDS: u8 = 62;
 /// How many regions' physical addresses the supervisor can be told. The symbol for each is
 /// `uicom_paddr_` and a number below this.
 pub const MAX_PHYS_VARS: usize = 64;
-/// Where the supervisor finds the size of its heap, as a little-endian word, and then its plan.
+/// What is left unmapped below a stack. RISC-V code does not probe the pages of a large frame.
+pub const STACK_GUARD: u64 = 1 << 20;
+/// Where the supervisor finds the sizes of its heap and its plan, a word each, and then the plan.
 pub const PLAN_ADDRESS: u64 = 0x8_0000_0000;
 /// Where the supervisor's heap starts.
 pub const HEAP_ADDRESS: u64 = 0x9_0000_0000;
 /// The label with which a program says that it waits to be started.
 pub const READY_LABEL: u64 = 0x101;
 /// The label of the empty reply to a protected call whose callee has ended. A C program's reply can
-/// have any label, so this is the one that it is least likely to choose.
-pub const CALLEE_GONE: u64 = (1 << 52) - 1;
+/// have any label, so this is one that none is likely to choose.
+pub const CALLEE_GONE: u64 = 0xd_ead0_ca11_ee00;
 
 /// Where Microkit 2 puts a protection domain's capabilities.
 pub mod slot {
@@ -122,8 +124,14 @@ pub enum Start {
 pub struct Record {
     /// What the root task would have said. Its activity is the start of a [`Mailbox`].
     pub boot: BootRecord,
+    /// The ids of its channels to prebuilt programs that are down, as a mask.
+    pub dead_callees: AtomicU64,
     /// The line that each bit of a Notification's badge stands for.
     pub lines: [u8; 64],
+    /// The bits of a badge that stand for the system file's channels and interrupts.
+    pub channel_badges: u64,
+    /// Those that stand for the peers of connections.
+    pub peer_badges: u64,
     /// The bit of a badge with which the supervisor says that something has changed, or that the
     /// alarm is due.
     pub supervisor_badge: u64,
@@ -149,6 +157,17 @@ pub struct Mailbox {
     /// When to notify it, in ticks of the clock; zero for never. Having written this, it notifies
     /// the supervisor, so setting an alarm never waits for the console.
     pub alarm: AtomicU64,
+}
+
+impl Mailbox {
+    /// Forgets what an earlier run of the domain wrote.
+    pub fn clear(&self) {
+        self.activity.set(Doing::Running, false);
+        self.activity.answer(0, Doing::Running, false, 0);
+        self.activity.set_preemption(Preemption::None);
+        self.activity.set_alarm(false);
+        self.alarm.store(0, Relaxed);
+    }
 }
 
 /// Part of a program's writable memory, and what that held before the program first ran.

@@ -38,7 +38,7 @@ impl Plan {
     /// The supervisor's id for its console's channel or ports.
     pub const CONSOLE: u8 = 61;
 
-    /// Reads what the layout put after the size of the heap.
+    /// Reads what the layout put after the two sizes.
     pub fn from_bytes(bytes: &[u8]) -> Option<Self> {
         postcard::from_bytes(bytes).ok()
     }

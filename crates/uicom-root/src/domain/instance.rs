@@ -191,9 +191,7 @@ impl Instance {
             id: id.0,
             cpu: domain.spec.cpu,
             cpus: machine.cpus,
-            shares_cpu: system.pds().any(|(other, spec)| {
-                other != id && spec.cpu == domain.spec.cpu && spec.priority <= domain.spec.priority
-            }),
+            shares_cpu: system.shares_cpu(id),
             uintr: match (machine.uintr, is_rung_by(system, id, Doorbell::OsseUintr)) {
                 (false, _) => Uintr::Absent,
                 (true, false) => Uintr::Hardware,

@@ -21,7 +21,6 @@ use crate::counters::Counters;
 use crate::microkit::message::MessageInfo;
 use crate::sys::backend::{Backend, Cause, cause_of};
 use crate::sys::executor;
-use crate::text::text;
 
 /// The one domain of this address space.
 #[derive(Clone, Copy, Debug)]
@@ -71,13 +70,11 @@ impl Backend for Domain {
     }
 
     fn log(self, level: Level, text: &str) {
-        // A refusal has nowhere to be logged.
-        let _ = client::ask::<()>(&Request::Log { level, text });
+        client::log(level, text);
     }
 
     fn report(self, record: Record) {
-        let body = text(format_args!("{}", record.body()));
-        client::ask::<()>(&Request::Report(&body)).expect("only the root may write such a record");
+        client::report(record);
     }
 
     fn end(self, how: &Request) -> ! {
@@ -131,10 +128,7 @@ impl Backend for Domain {
     }
 
     fn io_ports(self, id: usize) -> Result<protocol::IoPorts, Cause> {
-        // An id that is too large stays so.
-        Ok(client::ask(&Request::IoPorts(
-            id.try_into().unwrap_or(u8::MAX),
-        ))?)
+        Ok(client::io_ports(id)?)
     }
 
     #[inline]

@@ -2,26 +2,24 @@
 
 #![cfg_attr(not(uicom_sel4), allow(dead_code, reason = "the host only checks it"))]
 
-mod accounts;
 mod activity;
 mod address;
-mod boot;
 mod channels;
-mod client;
-mod clock;
-mod connect;
 mod context;
 mod counters;
 mod critical;
 mod delivery;
 pub(crate) mod domain;
+pub(super) mod ends;
 pub(crate) mod internal;
 mod park;
 mod platform;
-mod pool;
 mod scheduler;
 mod sleep;
 mod slots;
 #[cfg(uicom_sel4)]
 mod start;
 mod state;
+pub(super) mod transport;
+
+use super::sel4::{accounts, boot, client, clock, connect, pool};

@@ -15,7 +15,7 @@ use uintr_caps::{TableIndex, Uipi};
 use super::{Arrival, entry, relay, review};
 use crate::sys::root::slots::UINTR_IRQ;
 use crate::sys::root::state::{self, TABLE_LEN};
-use crate::sys::root::{boot, client, counters, critical};
+use crate::sys::root::{boot, client, counters, critical, transport};
 
 /// The table entry that interrupts the main thread on line 0.
 static OWN_INDEX: AtomicU64 = AtomicU64::new(0);
@@ -48,7 +48,7 @@ pub(crate) fn install() -> Result<(), Refusal> {
 /// Names what the kernel signals when an interrupt finds the main thread asleep.
 pub(super) fn wake_through(notification: Notification) {
     if state::uintr().is_some() {
-        client::using_ipc_buffer(|| UINTR_IRQ.irq_handler_set_notification(notification))
+        transport::using_ipc_buffer(|| UINTR_IRQ.irq_handler_set_notification(notification))
             .expect("the root granted no IRQHandler for user interrupts");
     }
 }

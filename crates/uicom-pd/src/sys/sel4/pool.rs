@@ -9,7 +9,7 @@ use uicom::platform::{Platform, PoolMember, PoolParts};
 use uicom_plan::boot::{PAGE_SIZE, Span};
 use uicom_plan::protocol::{self, Refusal, Request};
 
-use super::{boot, client, critical};
+use super::{boot, client};
 
 /// The pools that have been used, by number.
 static OPEN: [AtomicPtr<PoolParts>; PoolParts::MAX_POOLS as usize] =
@@ -41,7 +41,7 @@ fn open(platform: &'static dyn Platform, number: u8, place: &AtomicPtr<PoolParts
     let pool: protocol::Pool = client::ask(&Request::Pool(number)).expect("the root listed it");
     let parts = pool.private as *mut PoolParts;
     let members = parts.wrapping_add(1).cast::<PoolMember>();
-    critical::with(|| {
+    critical_section::with(|_| {
         // A handler may have got here first.
         if !place.load(Acquire).is_null() {
             return;

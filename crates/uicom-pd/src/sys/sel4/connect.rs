@@ -6,17 +6,16 @@ use core::sync::atomic::{AtomicU32, AtomicU64};
 
 use uicom::platform::{Delivery, Link, Memory, Parts, Platform, Role};
 use uicom::{Budget, Connection, Geometry, Listener, Peer};
-use uicom_plan::boot::{MAX_CONNECTIONS, Span, Uintr};
+use uicom_plan::boot::{MAX_CONNECTIONS, Span};
 use uicom_plan::protocol::{self, Doorbell, End, Refusal, Request};
 
-use super::address::Address;
 use super::client::{self, Exchange};
-use super::delivery::{self, flood, interrupt};
-use super::{accounts, boot, critical, state};
+use super::{accounts, boot};
 use crate::sys::backend::{Cause, cause_of};
-
-/// A task that spins holds up the others, so it does so for about as long as a switch would take.
-const SPINS_OF_A_TASK: u32 = 32;
+#[cfg(uicom_microkit)]
+use crate::sys::microkit::ends;
+#[cfg(not(uicom_microkit))]
+use crate::sys::root::ends;
 
 /// The numbers of the listeners that exist, as a mask.
 static LISTENING: AtomicU64 = AtomicU64::new(0);
@@ -63,8 +62,8 @@ pub(crate) fn listen(platform: &'static dyn Platform, service: &str) -> Result<L
 fn hang_up_where_left() -> bool {
     // In one section, or the id could by then be another connection's.
     let hang_up = |&id: &u16| {
-        critical::with(|| {
-            flood::peer_has_left(id) && client::ask::<()>(&Request::HangUp(id)).is_ok()
+        critical_section::with(|_| {
+            ends::peer_has_left(id) && client::ask::<()>(&Request::HangUp(id)).is_ok()
         })
     };
     (0..boot::record().connection_ids).filter(hang_up).count() > 0
@@ -107,7 +106,7 @@ pub(crate) fn close(id: u16, memory: Memory) {
     let is_its_own =
         |known: &AtomicU64| known.compare_exchange(private, 0, Relaxed, Relaxed).is_ok();
     if PRIVATE_MEMORY.get(usize::from(id)).is_some_and(is_its_own) {
-        flood::forget(id);
+        ends::forget(id);
         accounts::closed(id);
         give_back(id);
     }
@@ -120,18 +119,6 @@ fn give_back(id: u16) {
 /// Makes a connection of an end that the root has just granted, or gives the end back.
 fn open(platform: &'static dyn Platform, end: &End, role: Role) -> Result<Connection, Refusal> {
     let record = boot::record();
-    let by_interrupt = match end.incoming {
-        Doorbell::Auto => record.uintr != Uintr::Absent,
-        Doorbell::Uintr | Doorbell::OsseUintr => true,
-        Doorbell::Frame | Doorbell::Notification | Doorbell::Endpoint => false,
-    };
-    if by_interrupt || end.uipi_index.is_some() {
-        interrupt::install().inspect_err(|_| give_back(end.id))?;
-    }
-    if !by_interrupt && end.incoming != Doorbell::Frame {
-        delivery::expect_notifications();
-    }
-
     let geometry = Geometry::new(end.max_message as usize, end.depth as usize);
     // SAFETY: the root has mapped both for this end alone, until the platform closes it.
     let memory = unsafe { Memory::from_raw(bytes_of(end.shared), bytes_of(end.private)) };
@@ -139,7 +126,6 @@ fn open(platform: &'static dyn Platform, end: &End, role: Role) -> Result<Connec
     let budget = (end.budget).map(|budget| Budget::new(budget.time, budget.period));
 
     let mut parts = Parts::new(platform, role, geometry, memory);
-    parts.link = Address::of(end).into();
     parts.peer = Peer::new(end.peer.id.into(), end.peer.name, end.generation).with_budget(budget);
     parts.incoming = delivery_of(end.incoming);
     parts.outgoing = delivery_of(end.outgoing);
@@ -149,13 +135,12 @@ fn open(platform: &'static dyn Platform, end: &End, role: Role) -> Result<Connec
     // Spinning would keep the core from the peer, or from another domain that has work.
     if end.peer.cpu == record.cpu || record.shares_cpu {
         parts.spins = 0;
-    } else if state::scheduler().is_some() {
-        parts.spins = SPINS_OF_A_TASK;
     }
+    ends::prepare(end, &mut parts).inspect_err(|_| give_back(end.id))?;
     PRIVATE_MEMORY[usize::from(end.id)].store(end.private.start, Relaxed);
     let connection = Connection::new(parts);
     // SAFETY: the platform forgets it before it closes it.
-    unsafe { flood::watch(end.id, end.line, connection.meter()) };
+    unsafe { ends::watch(end.id, end.line, connection.meter()) };
     Ok(connection)
 }
 

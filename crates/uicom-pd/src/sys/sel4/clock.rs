@@ -1,13 +1,12 @@
-//! The time-stamp counter as a clock, and the root's alarm.
+//! The processor's counter as a clock, and the root's alarm.
 
 use core::sync::atomic::Ordering::Relaxed;
 use core::sync::atomic::{AtomicBool, AtomicU64};
 use core::time::Duration;
 
 use uicom::Instant;
-use uicom_plan::protocol::Request;
 
-use super::{boot, client, critical};
+use super::{boot, client};
 pub(crate) use crate::arch::ticks;
 use crate::arch::ticks_are_steps;
 use crate::sys::ticks::{scale, to_nanos, to_ticks};
@@ -61,12 +60,17 @@ pub(crate) fn ring_for_wait(instant: Instant) {
     if ALARM.load(Relaxed) <= instant.as_nanos() {
         return;
     }
-    critical::with(|| {
+    let set = || {
         if ALARM.fetch_min(instant.as_nanos(), Relaxed) > instant.as_nanos() {
-            let alarm = Request::Alarm(Some(ticks_at(instant)));
-            client::ask::<()>(&alarm).expect("the root refused an alarm");
+            client::set_alarm(ticks_at(instant));
         }
-    });
+    };
+    // On Microkit nothing can interrupt this, and the end of a section could run handlers between
+    // the caller's last look and its sleep.
+    match cfg!(uicom_microkit) {
+        true => set(),
+        false => critical_section::with(|_| set()),
+    }
 }
 
 /// The timer's line has rung. Call this before waking anyone who may want another alarm.

@@ -1,19 +1,20 @@
 //! Requests to the root task.
 
-use sel4_abi::cap::Endpoint;
-use sel4_abi::{Word, ipc_buffer};
 use serde::Deserialize;
 use uicom_plan::boot::Span;
-use uicom_plan::protocol::{self, MAX_MESSAGE, REQUEST_LABEL, Refusal, Request};
+use uicom_plan::protocol::{self, Level, MAX_MESSAGE, Refusal, Request};
+use uicom_plan::report::Record;
 
-use super::context::Context;
-use super::critical;
-use super::slots;
 use crate::arch;
 use crate::sys::backend::cause_of;
+#[cfg(uicom_microkit)]
+use crate::sys::microkit::transport;
+#[cfg(not(uicom_microkit))]
+use crate::sys::root::transport;
+use crate::text::text;
 
 /// Holds a request, and then its reply, from which the decoded value may borrow.
-pub(crate) struct Exchange([Word; MAX_MESSAGE / 8]);
+pub(crate) struct Exchange([u64; MAX_MESSAGE / 8]);
 
 impl Exchange {
     pub(crate) fn new() -> Self {
@@ -26,11 +27,7 @@ impl Exchange {
     ) -> Result<T, Refusal> {
         // Only a name can be too long, and then no system file grants it.
         let length = protocol::encode(request, self.bytes()).ok_or(Refusal::NotGranted)?;
-        using_ipc_buffer(|| {
-            let root: Endpoint = slots::named(request.slot());
-            let reply = root.call(REQUEST_LABEL, &self.0[..length]);
-            reply.read_into(&mut self.0);
-        });
+        transport::exchange(request, &mut self.0, length);
         protocol::decode(self.bytes()).expect("the root task is from another version of uicom")
     }
 
@@ -51,13 +48,27 @@ pub(crate) fn end(request: &Request) -> ! {
     arch::trap()
 }
 
-/// Runs `f` with the thread's IPC buffer to itself, and spoils no message of interrupted code.
-pub(crate) fn using_ipc_buffer<R>(f: impl FnOnce() -> R) -> R {
-    match Context::current() {
-        Context::Main => critical::with(f),
-        Context::Interrupt => ipc_buffer::preserving(f),
-        Context::Second => f(),
-    }
+pub(crate) fn log(level: Level, text: &str) {
+    // A refusal has nowhere to be logged.
+    let _ = ask::<()>(&Request::Log { level, text });
+}
+
+pub(crate) fn report(record: Record) {
+    let body = text(format_args!("{}", record.body()));
+    ask::<()>(&Request::Report(&body)).expect("only the root may write such a record");
+}
+
+pub(crate) fn io_ports(id: usize) -> Result<protocol::IoPorts, Refusal> {
+    // An id that is too large stays so.
+    ask(&Request::IoPorts(id.try_into().unwrap_or(u8::MAX)))
+}
+
+/// Has the timer's line ring once the counter has reached `ticks`, in place of any earlier alarm.
+pub(super) fn set_alarm(ticks: u64) {
+    #[cfg(uicom_microkit)]
+    transport::set_alarm(ticks);
+    #[cfg(not(uicom_microkit))]
+    ask::<()>(&Request::Alarm(Some(ticks))).expect("the root refused an alarm");
 }
 
 /// Maps zeroed pages between unmapped ones.

@@ -1,0 +1,16 @@
+//! The back end for Microkit, on which a domain is one thread and a child of the supervisor.
+//!
+//! Nothing can interrupt that thread, so handlers run whenever it waits.
+
+mod calls;
+mod critical;
+pub(crate) mod domain;
+pub(super) mod ends;
+mod handlers;
+mod park;
+mod platform;
+mod start;
+mod state;
+pub(super) mod transport;
+
+use super::sel4::{accounts, boot, client, clock, connect, pool};

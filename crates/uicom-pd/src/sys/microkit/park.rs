@@ -1,0 +1,129 @@
+//! How the thread hears doorbells, and the ways in which it waits for one.
+
+use core::sync::atomic::Ordering::{Acquire, Relaxed};
+
+use uicom::Instant;
+use uicom::platform::Bells;
+use uicom_microkit_abi::Cap;
+use uicom_plan::boot::Doing;
+
+use super::state::{self, BELLS, INSIDE, NOTIFIED, own_notification, record};
+use super::{boot, clock, ends, handlers};
+use crate::bits::bits;
+
+/// Records the badge of a notification.
+#[inline(always)]
+pub(super) fn hear(badge: u64) {
+    let record = record();
+    if badge & !record.peer_badges != 0 {
+        hear_others(badge);
+    }
+    for id in bits(badge & record.peer_badges) {
+        state::RECEIVED.bump();
+        BELLS.ring(record.lines[usize::from(id) % 64]);
+    }
+}
+
+#[inline(never)]
+fn hear_others(badge: u64) {
+    let record = record();
+    if badge & record.supervisor_badge != 0 {
+        // One badge serves for news and for the alarm. Whoever hears the alarm early sets it again.
+        clock::alarm_rang();
+        BELLS.ring(Bells::CONTROL);
+        BELLS.ring(record.boot.lines.timer());
+    }
+    let channels = badge & record.channel_badges;
+    NOTIFIED.store(NOTIFIED.load(Relaxed) | channels, Relaxed);
+    for id in bits(channels) {
+        state::NOTIFICATIONS.bump();
+        BELLS.ring(record.lines[usize::from(id)]);
+    }
+}
+
+/// Records what has come, without sleeping, and runs the handlers for it.
+pub(super) fn collect() {
+    hear(own_notification().poll());
+    handlers::run_if_due();
+}
+
+/// Called now and then by a thread that waits without blocking.
+pub(super) fn spin(doing: Doing, deadline: Option<Instant>) {
+    // Anything else may become ready by itself.
+    if matches!(doing, Doing::Connection(_)) {
+        answer_probe(doing, deadline.is_some());
+    }
+    collect();
+}
+
+/// Sleeps until the count of doorbells differs from `seen`, or until `deadline`, or less long.
+#[inline(always)]
+pub(super) fn block(seen: u32, deadline: Option<Instant>, doing: Doing) {
+    if sleep_in(seen, deadline, doing, || own_notification().wait()).is_none() {
+        stay_awake();
+    }
+}
+
+/// Signals `peer` and then does as [`block`], with one system call if it does sleep.
+#[inline(always)]
+#[expect(dead_code, reason = "channels do not combine the two yet")]
+pub(super) fn signal_and_block(peer: Cap, seen: u32, deadline: Option<Instant>, doing: Doing) {
+    if sleep_in(seen, deadline, doing, || {
+        own_notification().signal_and_wait(peer)
+    })
+    .is_none()
+    {
+        peer.signal();
+        stay_awake();
+    }
+}
+
+/// Handlers that always have more to do must not keep the thread from hearing of anything else.
+#[inline(never)]
+pub(super) fn stay_awake() {
+    if handlers::any() {
+        collect();
+    }
+}
+
+/// Blocks in `receive`, which gives the badge of a notification or zero. Gives `None`, and does not
+/// call it, if there is something to do instead.
+#[inline(always)]
+pub(super) fn sleep_in(
+    seen: u32,
+    deadline: Option<Instant>,
+    doing: Doing,
+    receive: impl FnOnce() -> u64,
+) -> Option<()> {
+    if BELLS.count() != seen || handlers::are_due() || INSIDE.load(Relaxed) {
+        return None;
+    }
+    if let Some(deadline) = deadline {
+        clock::ring_for_wait(deadline);
+    }
+    answer_probe(doing, deadline.is_some());
+    state::SLEEPS.bump();
+    let activity = boot::activity();
+    activity.set(doing, deadline.is_some());
+    let badge = receive();
+    activity.set(Doing::Running, false);
+    hear(badge);
+    handlers::run_if_due();
+    Some(())
+}
+
+/// Answers the supervisor's probe, if there is a new one. The caller has just found no work.
+#[inline(always)]
+fn answer_probe(doing: Doing, timed: bool) {
+    #[cold]
+    #[inline(never)]
+    fn answer(probe: u32, doing: Doing, timed: bool) {
+        let progress = ends::traffic().wrapping_add(state::NOTIFICATIONS.get());
+        boot::activity().answer(probe, doing, timed, progress);
+    }
+
+    let probe = boot::record().probe.load(Acquire);
+    if !boot::activity().has_answered(probe) {
+        answer(probe, doing, timed);
+    }
+}

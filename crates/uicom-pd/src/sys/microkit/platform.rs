@@ -1,0 +1,165 @@
+//! What channels need from Microkit.
+
+use core::pin::Pin;
+use core::sync::atomic::Ordering::Relaxed;
+use core::task::Waker;
+
+use uicom::platform::{Account, Bells, Link, Memory, Park, Platform, Ring, Subject};
+use uicom::{Connection, Error, Feature, Instant, Pool, Wait};
+use uicom_microkit_abi::{self as abi, Cap};
+use uicom_plan::boot::Doing;
+use uicom_plan::microkit::slot;
+use uicom_plan::protocol::Request;
+
+use super::state::{self, BELLS, INSIDE};
+use super::{accounts, boot, client, clock, connect, park, pool};
+use crate::sys::executor;
+
+/// The platform of every connection and listener of this domain.
+///
+/// Programs can reach it, so it trusts a [`Link`] only as far as a forged one does no harm.
+pub(super) struct Microkit;
+
+/// Whatever a link says, this is a Notification or an empty slot.
+#[inline(always)]
+fn peer(Link(slot, _): Link) -> Cap {
+    const FIRST: u64 = slot::notification(0);
+    state::SENT.bump();
+    state::cap(FIRST + slot.wrapping_sub(FIRST) % 64)
+}
+
+#[inline(always)]
+fn doing(subject: Subject) -> Doing {
+    match subject {
+        Subject::Connection(Link(_, id)) => Doing::Connection(id as u16),
+        Subject::Listener(Link(number, _)) => Doing::Listener(number as u8),
+        Subject::Other(Link(id, _)) => Doing::Channel(id as u8),
+        _ => Doing::Any,
+    }
+}
+
+impl Platform for Microkit {
+    fn ring(&self, link: Link, _: Ring) {
+        peer(link).signal();
+    }
+
+    fn bells(&self) -> Option<&Bells> {
+        Some(&BELLS)
+    }
+
+    fn collect(&self) {
+        park::collect();
+    }
+
+    fn spin(&self, subject: Subject, deadline: Option<Instant>) {
+        park::spin(doing(subject), deadline);
+    }
+
+    fn supports(&self, wait: Wait) -> Result<(), Error> {
+        match wait {
+            Wait::Tpause | Wait::Umwait => Err(Error::Unsupported(Feature::Waitpkg)),
+            _ => Ok(()),
+        }
+    }
+
+    fn park(&self, park: &Park<'_>) {
+        match park.wait {
+            Wait::Adaptive | Wait::Block => {
+                park::block(park.seen, park.deadline, doing(park.subject))
+            }
+            _ => {
+                abi::r#yield();
+                park::spin(doing(park.subject), park.deadline);
+            }
+        }
+    }
+
+    #[cfg(any())]
+    fn ring_and_park(&self, link: Link, _: Ring, park: &Park<'_>) {
+        park::signal_and_block(peer(link), park.seen, park.deadline, doing(park.subject));
+    }
+
+    fn wake_later(&self, waker: &Waker, seen: u32, deadline: Option<Instant>) {
+        executor::wake_later(waker, seen, deadline);
+    }
+
+    fn block_on(&self, future: Pin<&mut dyn Future<Output = ()>>) {
+        executor::block_on::<Self, _>(future);
+    }
+
+    fn exclusive(&self, f: &mut dyn FnMut()) {
+        critical_section::with(|_| f());
+    }
+
+    fn now(&self) -> Option<Instant> {
+        Some(clock::now())
+    }
+
+    fn poke(&self, line: u8) {
+        BELLS.ring(line % 64);
+    }
+
+    fn poke_by(&self, time: Instant) {
+        clock::ring_by(time);
+    }
+
+    fn account(&self, connection: &Connection) -> Result<Option<&'static Account>, Error> {
+        accounts::of(connection.link().1 as u16, connection.peer())
+    }
+
+    fn in_handler(&self) -> bool {
+        INSIDE.load(Relaxed)
+    }
+
+    fn accept(&self, Link(number, _): Link) -> Result<Option<Connection>, Error> {
+        connect::accept(&Microkit, number as u8)
+    }
+
+    fn pools(&self) -> u64 {
+        boot::record().pools
+    }
+
+    fn pool(&self, number: u8) -> Option<Pool> {
+        pool::numbered(&Microkit, number)
+    }
+
+    fn close_listener(&self, Link(number, _): Link) {
+        connect::close_listener(number as u8);
+    }
+
+    fn cut_off(&self, Link(_, id): Link) {
+        // A refusal means that the connection is over already.
+        let _ = client::ask::<()>(&Request::CutOff(id as u16));
+    }
+
+    fn close(&self, Link(_, id): Link, memory: Memory) {
+        connect::close(id as u16, memory);
+    }
+}
+
+impl executor::Thread for Microkit {
+    #[inline]
+    fn bells() -> &'static Bells {
+        &BELLS
+    }
+
+    #[inline]
+    fn now() -> Instant {
+        clock::now()
+    }
+
+    #[inline]
+    fn sleep(seen: u32, deadline: Option<Instant>) {
+        park::block(seen, deadline, Doing::Any);
+    }
+
+    fn collect() {
+        park::collect();
+    }
+
+    /// Only a handler could wake a future while the thread sleeps, and it runs when that is over.
+    fn on_wake() -> &'static fn() {
+        static NOTHING: fn() = || {};
+        &NOTHING
+    }
+}

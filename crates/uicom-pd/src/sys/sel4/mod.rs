@@ -1,0 +1,17 @@
+//! What the two back ends on seL4 share. The root task and Microkit's supervisor take the same
+//! requests and fill in the same boot record, so "the root" here means whichever of them there is.
+//!
+//! Each back end supplies a `transport` for requests, and `ends` for its part of a connection.
+
+#![cfg_attr(
+    not(uicom_sel4),
+    allow(dead_code, reason = "uicom's kernel uses it all")
+)]
+#![cfg_attr(uicom_microkit, allow(unreachable_pub, reason = "uicom's kernel exports some"))]
+
+pub(super) mod accounts;
+pub(super) mod boot;
+pub(super) mod client;
+pub(super) mod clock;
+pub(super) mod connect;
+pub(super) mod pool;

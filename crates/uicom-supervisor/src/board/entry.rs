@@ -1,0 +1,116 @@
+//! Where the supervisor starts, its heap, and what it does when it cannot go on.
+
+use alloc::boxed::Box;
+use core::alloc::{GlobalAlloc, Layout};
+use core::cell::RefCell;
+use core::fmt::{self, Write};
+use core::panic::PanicInfo;
+use core::ptr::{self, NonNull};
+use core::sync::atomic::{AtomicPtr, Ordering::Relaxed};
+
+use uicom_microkit_abi::{self as abi, symbols};
+use uicom_plan::microkit::{HEAP_ADDRESS, MAX_PHYS_VARS, PLAN_ADDRESS, Plan, TICKER};
+use uicom_plan::report::{Record, Text, Verdict};
+
+use super::console::Console;
+use super::{Board, halt, run, tick};
+
+/// For the panic handler.
+static PLAN: AtomicPtr<Plan> = AtomicPtr::new(ptr::null_mut());
+
+// Microkit's tool sets only symbols of one word, so the array has a name for each.
+core::arch::global_asm!(
+    r#"
+    .altmacro
+    .macro variable number
+    .global uicom_paddr_\number
+    .type uicom_paddr_\number, %object
+    .size uicom_paddr_\number, 8
+    uicom_paddr_\number: .quad 0
+    .endm
+
+    .pushsection .rodata.uicom_paddrs, "a"
+    .balign 8
+    .global uicom_paddrs
+    uicom_paddrs:
+    .set number, 0
+    .rept {count}
+    variable %number
+    .set number, number + 1
+    .endr
+    .popsection
+    .noaltmacro
+    "#,
+    count = const MAX_PHYS_VARS,
+);
+
+// SAFETY: it is defined above, and nothing writes to it once the program runs.
+unsafe extern "C" {
+    safe static uicom_paddrs: [u64; MAX_PHYS_VARS];
+}
+
+abi::entry!(main);
+
+extern "C" fn main() -> ! {
+    if symbols::is_named(TICKER) {
+        tick();
+    }
+    // SAFETY: the layout has mapped the two sizes and the plan at the one address, and a heap of
+    // that size at the other, for this program alone.
+    let bytes = unsafe {
+        let header = PLAN_ADDRESS as *const [usize; 2];
+        let [heap_len, plan_len] = header.read();
+        let heap = NonNull::new_unchecked(HEAP_ADDRESS as *mut u8);
+        (HEAP.0.borrow_mut()).insert_free_block_ptr(NonNull::slice_from_raw_parts(heap, heap_len));
+        core::slice::from_raw_parts(header.add(1).cast(), plan_len)
+    };
+    let plan = Plan::from_bytes(bytes).expect("the tool is from another version of uicom");
+    let plan: &'static Plan = Box::leak(Box::new(plan));
+    PLAN.store(ptr::from_ref(plan).cast_mut(), Relaxed);
+    // SAFETY: the tool made this plan for this system, and a protection domain has one thread.
+    run(unsafe {
+        abi::set_ipc_buffer(plan.target.ipc_buffer);
+        Board::new(plan, uicom_paddrs)
+    })
+}
+
+#[global_allocator]
+static HEAP: Heap = Heap(RefCell::new(rlsf::Tlsf::new()));
+
+struct Heap(RefCell<rlsf::Tlsf<'static, u32, u16, 28, 16>>);
+
+// SAFETY: the program has one thread, which nothing interrupts.
+unsafe impl Sync for Heap {}
+
+// SAFETY: `Tlsf` meets the contract.
+unsafe impl GlobalAlloc for Heap {
+    unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
+        (self.0.borrow_mut().allocate(layout)).map_or(ptr::null_mut(), NonNull::as_ptr)
+    }
+
+    unsafe fn dealloc(&self, block: *mut u8, layout: Layout) {
+        // SAFETY: the caller got `block` from this allocator, with this alignment.
+        unsafe { (self.0.borrow_mut()).deallocate(NonNull::new_unchecked(block), layout.align()) };
+    }
+}
+
+impl Write for Console {
+    fn write_str(&mut self, text: &str) -> fmt::Result {
+        self.write(text.as_bytes());
+        Ok(())
+    }
+}
+
+#[panic_handler]
+fn panic(info: &PanicInfo) -> ! {
+    // SAFETY: only `main` stores one, which lasts for ever. Taking it ends a second panic here.
+    let Some(plan) = (unsafe { PLAN.swap(ptr::null_mut(), Relaxed).as_ref() }) else {
+        halt()
+    };
+    let (verdict, reason) = (Verdict::Panic, "the supervisor panicked");
+    let (text, exit) = (Text(info), Record::Exit { verdict, reason });
+    // SAFETY: as in `main`.
+    let mut console = unsafe { Console::new(plan) };
+    let _ = write!(console, "\r\nuicom: the supervisor {text}\r\n{exit}\r\n");
+    halt()
+}

@@ -1,0 +1,175 @@
+//! The real machine: Microkit's kernel, a timer and a console, and the loop that waits on them.
+
+mod console;
+#[cfg(uicom_microkit)]
+mod entry;
+mod timer;
+
+use core::time::Duration;
+
+use uicom_microkit_abi::{self as abi, Cap, MAX_WORDS, REGISTERS};
+use uicom_plan::microkit::{CHILD_BADGE, Clock, MAX_PHYS_VARS, Plan, slot};
+use uicom_plan::report::{ASK_WAITS, Record};
+use uicom_plan::supervision::{Console as _, Finished, report_waits};
+
+use self::console::Console;
+use self::timer::Timer;
+use crate::machine::{Machine, Registers};
+use crate::requests::Reply;
+use crate::supervisor::Supervisor;
+
+/// How often to look for the tool's question on the console, which spares it an interrupt.
+const INPUT_PERIOD: Duration = Duration::from_millis(250);
+
+pub(crate) struct Board {
+    plan: &'static Plan,
+    ticks_per_second: u64,
+    phys_vars: [u64; MAX_PHYS_VARS],
+    console: Console,
+}
+
+/// The capability in one of the supervisor's slots.
+fn cap(slot: u64) -> Cap {
+    // SAFETY: none of them leads to the supervisor's own thread or address space.
+    unsafe { Cap::new(slot) }
+}
+
+impl Board {
+    /// # Safety
+    ///
+    /// The program must be the supervisor of the system that `plan` was laid out for.
+    pub(crate) unsafe fn new(plan: &'static Plan, phys_vars: [u64; MAX_PHYS_VARS]) -> Self {
+        let ticks_per_second = match plan.target.clock {
+            Clock::Hz(hz) => timer::firmware_frequency().unwrap_or(hz),
+            Clock::MeasuredTsc => {
+                // SAFETY: Microkit has put a header of two words there, and then the frequency.
+                let mhz = unsafe { ((plan.tsc_frequency + 16) as *const u32).read_volatile() };
+                u64::from(mhz) * 1_000_000
+            }
+        };
+        Self {
+            plan,
+            ticks_per_second,
+            phys_vars,
+            // SAFETY: the caller says so.
+            console: unsafe { Console::new(plan) },
+        }
+    }
+
+    fn invoke_thread(&self, child: u8, label: u64, words: &[u64]) -> abi::Message {
+        let reply = cap(slot::tcb(child)).call(label, words);
+        assert_eq!(reply.label(), 0, "the kernel refused invocation {label}");
+        reply
+    }
+}
+
+// SAFETY: whoever made it says that the plan's regions are mapped at their addresses.
+unsafe impl Machine for Board {
+    fn ticks(&self) -> u64 {
+        abi::ticks()
+    }
+
+    fn ticks_per_second(&self) -> u64 {
+        self.ticks_per_second
+    }
+
+    fn memory(&self, address: u64) -> *mut u8 {
+        address as *mut u8
+    }
+
+    fn phys_var(&self, number: usize) -> u64 {
+        self.phys_vars[number]
+    }
+
+    fn write(&self, bytes: &[u8]) {
+        self.console.write(bytes);
+    }
+
+    fn notify(&self, child: u8) {
+        cap(slot::notification(child)).signal();
+    }
+
+    fn suspend(&self, child: u8) {
+        self.invoke_thread(child, self.plan.target.labels.suspend, &[]);
+    }
+
+    fn registers(&self, child: u8) -> Registers {
+        let label = self.plan.target.labels.read_registers;
+        let mut registers = [0; _];
+        (self.invoke_thread(child, label, &[0, REGISTERS as u64])).read_into(&mut registers);
+        registers
+    }
+
+    fn resume(&self, child: u8, registers: &Registers) {
+        const AND_RESUME: u64 = 1;
+        let mut words = [AND_RESUME; 2 + REGISTERS];
+        words[1] = REGISTERS as u64;
+        words[2..].copy_from_slice(registers);
+        self.invoke_thread(child, self.plan.target.labels.write_registers, &words);
+    }
+}
+
+/// Supervises the system until its run is over.
+pub(crate) fn run(board: Board) -> ! {
+    // SAFETY: whoever made the board says that this is the supervisor of its plan.
+    let timer = unsafe { Timer::new(board.plan, board.ticks_per_second) };
+    let mut supervisor = Supervisor::new(board.plan, board);
+    let Err(Finished { verdict, reason }) = serve(&mut supervisor, timer);
+    let reason = &reason;
+    supervisor.record(Record::Exit { verdict, reason });
+    halt()
+}
+
+pub(crate) fn halt() -> ! {
+    loop {
+        cap(slot::INPUT).recv();
+    }
+}
+
+fn serve(
+    supervisor: &mut Supervisor<Board>,
+    mut timer: Timer,
+) -> Result<core::convert::Infallible, Finished> {
+    let input = cap(slot::INPUT);
+    let input_period = supervisor.ticks_in(INPUT_PERIOD);
+    let mut next_input = supervisor.machine.console.has_input().then_some(0);
+    let mut reply: Option<Reply> = None;
+    supervisor.start()?;
+    loop {
+        supervisor.on_time()?;
+        if next_input.is_some_and(|due| due <= abi::ticks()) {
+            next_input = Some(abi::ticks() + input_period);
+            if supervisor.machine.console.has_received(ASK_WAITS) {
+                return Err(report_waits(supervisor));
+            }
+        }
+        if let Some(due) = supervisor.due().into_iter().chain(next_input).min() {
+            timer.wake_by(due);
+        }
+        let message = match reply.take() {
+            Some(reply) => input.reply_recv(0, reply.words()),
+            None => input.recv(),
+        };
+        let badge = message.badge();
+        if badge & CHILD_BADGE != 0 {
+            let mut words = [0; MAX_WORDS];
+            reply =
+                supervisor.serve(badge as u8, message.label(), message.read_into(&mut words))?;
+        } else {
+            if badge >> Plan::TIMER & 1 == 1 {
+                timer.acknowledge();
+            }
+            supervisor.on_alarms_set(badge);
+        }
+    }
+}
+
+/// The ticker: whenever the supervisor asks, it sleeps until its budget is refilled, and answers.
+pub(crate) fn tick() -> ! {
+    let (own, supervisor) = (cap(slot::INPUT), cap(slot::notification(0)));
+    own.wait();
+    loop {
+        abi::r#yield();
+        own.signal_and_wait(supervisor);
+    }
+}

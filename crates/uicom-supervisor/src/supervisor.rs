@@ -1,0 +1,215 @@
+//! The supervisor's state, its time, and how it shows the system to [`uicom_plan::supervision`].
+
+use alloc::vec::Vec;
+use core::cell::RefCell;
+use core::fmt::{self, Arguments, Write};
+use core::ops::{Index, IndexMut};
+use core::sync::atomic::AtomicU64;
+use core::sync::atomic::Ordering::{Relaxed, Release};
+use core::time::Duration;
+
+use uicom::platform::PoolMember;
+use uicom_plan::System;
+use uicom_plan::boot::Activity;
+use uicom_plan::microkit::{Plan, PoolPlan, STARTED};
+use uicom_plan::report::{Record, Text};
+use uicom_plan::supervision::{Broker, Console, End, Finished, Life, Rings, Run, Supervised};
+use uicom_plan::system::{PdId, Pool, ServiceId};
+
+use crate::domain::{Domain, words};
+use crate::machine::Machine;
+use crate::postmortem;
+
+/// How many bytes go to the console between looks at the alarms: a UART's FIFO.
+const CHUNK: usize = 16;
+
+pub(crate) struct Supervisor<M> {
+    pub(crate) plan: &'static Plan,
+    pub(crate) machine: M,
+    /// The counter when the system started.
+    pub(crate) epoch: u64,
+    /// In the order of the system's.
+    pub(crate) domains: Vec<Domain>,
+    pub(crate) broker: Broker<Slot>,
+    /// The members of each pool, with their ledgers.
+    pub(crate) pools: Vec<Vec<PoolMember>>,
+    /// In a cell, since it decides by looking at all the rest.
+    pub(crate) run: RefCell<Run>,
+}
+
+/// The memory of a connection.
+pub(crate) struct Slot {
+    /// Its place among its route's.
+    pub(crate) index: usize,
+    pub(crate) rings: &'static [AtomicU64],
+}
+
+impl Rings for Slot {
+    fn word(&self, index: usize) -> u64 {
+        self.rings[index].load(Relaxed)
+    }
+}
+
+impl<M: Machine> Supervisor<M> {
+    pub(crate) fn new(plan: &'static Plan, machine: M) -> Self {
+        let system = &plan.system;
+        let members = |(pool, own): (&Pool, &PoolPlan)| {
+            let members = pool.members.iter().zip(&own.ledgers).map(|(it, &ledger)| {
+                PoolMember::new(it.pd.0.into(), it.credits, None, words(&machine, ledger))
+            });
+            members.collect()
+        };
+        let domains = system.pds().map(|(pd, _)| Domain::new(&machine, plan, pd));
+        Self {
+            plan,
+            epoch: machine.ticks(),
+            domains: domains.collect(),
+            broker: Broker::new(system),
+            pools: system.pools.iter().zip(&plan.pools).map(members).collect(),
+            run: RefCell::new(Run::new(system)),
+            machine,
+        }
+    }
+
+    pub(crate) fn start(&self) -> Result<(), Finished> {
+        self.print(format_args!("\r\n{STARTED}"));
+        self.run.borrow_mut().start(self)
+    }
+
+    pub(crate) fn name(&self, pd: PdId) -> &'static str {
+        &self.plan.system[pd].name
+    }
+
+    pub(crate) fn ticks_in(&self, duration: Duration) -> u64 {
+        let ticks = duration.as_nanos() * u128::from(self.machine.ticks_per_second());
+        (ticks.div_ceil(1_000_000_000).try_into()).unwrap_or(u64::MAX)
+    }
+
+    /// The earliest time at which there is something to do.
+    pub(crate) fn due(&self) -> Option<u64> {
+        let domains = self.domains.iter();
+        let times = domains.filter_map(|domain| domain.alarm().or(domain.restart_at));
+        let look = self.run.borrow().due();
+        let look = look.map(|due| self.epoch + self.ticks_in(due));
+        times.chain(look).min()
+    }
+
+    /// The children in this mask have set alarms, perhaps for the times of their last.
+    pub(crate) fn on_alarms_set(&self, children: u64) {
+        let has_set = |it: &&Domain| it.child.is_some_and(|id| children >> id & 1 == 1);
+        (self.domains.iter().filter(has_set)).for_each(|it| it.last_alarm.set(0));
+    }
+
+    pub(crate) fn notify_of_alarms(&self) {
+        let now = self.machine.ticks();
+        for domain in &self.domains {
+            if let (Some(alarm), Some(child)) = (domain.alarm(), domain.child)
+                && alarm <= now
+            {
+                domain.last_alarm.set(alarm);
+                self.machine.notify(child);
+            }
+        }
+    }
+
+    /// A line takes milliseconds on a UART, so alarms are served in the course of it.
+    fn print(&self, line: Arguments) {
+        struct Chunks<'a, M>(&'a Supervisor<M>);
+
+        impl<M: Machine> Write for Chunks<'_, M> {
+            fn write_str(&mut self, text: &str) -> fmt::Result {
+                for chunk in text.as_bytes().chunks(CHUNK) {
+                    self.0.machine.write(chunk);
+                    self.0.notify_of_alarms();
+                }
+                Ok(())
+            }
+        }
+
+        // Formatted first, since `Text` writes a character at a time.
+        let _ = Chunks(self).write_str(&alloc::format!("{line}\r\n"));
+    }
+}
+
+impl<M: Machine> Console for Supervisor<M> {
+    fn line(&self, text: Arguments) {
+        self.print(format_args!("{}", Text(text)));
+    }
+
+    fn record(&self, record: Record) {
+        self.print(format_args!("{record}"));
+    }
+}
+
+impl<M: Machine> Supervised for Supervisor<M> {
+    fn system(&self) -> &System {
+        &self.plan.system
+    }
+
+    fn now(&self) -> Duration {
+        let ticks = u128::from(self.machine.ticks().saturating_sub(self.epoch));
+        let nanos = ticks * 1_000_000_000 / u128::from(self.machine.ticks_per_second());
+        Duration::from_nanos(nanos as u64)
+    }
+
+    fn life(&self, pd: PdId) -> Life {
+        self[pd].life
+    }
+
+    fn activity(&self, pd: PdId) -> Option<&Activity> {
+        // One that has yet to get its core runs, as far as anyone who waits for it can tell.
+        let domain = &self[pd];
+        let shared = domain
+            .shared
+            .filter(|_| domain.life == Life::Running || !domain.has_started);
+        Some(&shared?.mailbox.activity)
+    }
+
+    fn end(&self, pd: PdId, id: u16) -> Option<End<'_>> {
+        self.broker.end(pd, id)
+    }
+
+    fn unaccepted(&self, service: ServiceId) -> impl Iterator<Item = End<'_>> {
+        self.broker.unaccepted(service)
+    }
+
+    fn listener(&self, pd: PdId, number: u8) -> Option<ServiceId> {
+        self.broker.listener(pd, number)
+    }
+
+    fn probe(&self, pd: PdId, probe: u32, wake: bool) {
+        if let Some(shared) = self[pd].running() {
+            shared.record().boot.probe.store(probe, Release);
+        }
+        if wake {
+            self[pd].announce(&self.machine);
+        }
+    }
+
+    fn stop_all(&self) {
+        (self.domains.iter()).for_each(|domain| domain.suspend(&self.machine));
+    }
+
+    fn is_prebuilt(&self, pd: PdId) -> bool {
+        self[pd].shared.is_none()
+    }
+
+    fn print_where(&self, pd: PdId) {
+        let trace = postmortem::backtrace_of_thread(&self.machine, &self[pd]);
+        self.backtrace(self.name(pd), trace.into_iter());
+    }
+}
+
+impl<M> Index<PdId> for Supervisor<M> {
+    type Output = Domain;
+
+    fn index(&self, pd: PdId) -> &Domain {
+        &self.domains[pd.index()]
+    }
+}
+
+impl<M> IndexMut<PdId> for Supervisor<M> {
+    fn index_mut(&mut self, pd: PdId) -> &mut Domain {
+        &mut self.domains[pd.index()]
+    }
+}
