@@ -52,6 +52,23 @@ impl List {
         record.next.set(next);
     }
 
+    /// Puts it ahead of as many of its equals as allow that, in a list that is in order of rank.
+    pub(crate) fn overtake(&self, record: &'static Record) {
+        let rank = record.rank.get();
+        let rivals = self.iter().take_while(|other| other.rank.get() <= rank);
+        let stays_ahead =
+            |other: &&Record| other.rank.get() < rank || other.overtakes_left.get() == 0;
+        let previous = rivals.filter(stays_ahead).last();
+        let next = self.link_after(previous).replace(Some(record));
+        record.next.set(next);
+        if next.is_none() {
+            self.last.set(Some(record));
+        }
+        iter::successors(next, |other| other.next.get())
+            .take_while(|other| other.rank.get() == rank)
+            .for_each(|other| other.overtakes_left.update(|left| left - 1));
+    }
+
     #[inline(always)]
     pub(crate) fn pop(&self) -> Option<&'static Record> {
         let first = self.first()?;
@@ -91,5 +108,37 @@ impl List {
         if next.is_none() {
             self.last.set(previous);
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    extern crate std;
+
+    use std::boxed::Box;
+    use std::vec::Vec;
+
+    use super::*;
+    use crate::record::Rank;
+
+    /// Its room serves as its name.
+    fn task(name: usize, rank: u64, overtakes_left: u8) -> &'static Record {
+        let record = Box::leak(Box::new(Record::new(name)));
+        record.rank.set(Rank(rank));
+        record.overtakes_left.set(overtakes_left);
+        record
+    }
+
+    #[test]
+    fn new_requests_keep_their_order_and_overtake_only_equals_and_only_so_often() {
+        let list = List::new();
+        for old in [task(1, 0, 9), task(2, 1, 2), task(3, 1, 3), task(4, 2, 9)] {
+            list.push(old);
+        }
+        (10..14).for_each(|name| list.overtake(task(name, 1, 0)));
+        list.overtake(task(14, 3, 0));
+        list.push(task(5, 3, 9));
+        let names: Vec<_> = list.iter().map(|record| record.room).collect();
+        assert_eq!(names, [1, 10, 11, 2, 12, 3, 13, 4, 14, 5]);
     }
 }

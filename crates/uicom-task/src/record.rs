@@ -91,6 +91,8 @@ pub(crate) struct Record {
     pub(crate) used: Cell<u64>,
     /// From this value of `used`, it gives way to its equals.
     pub(crate) turn_ends: Cell<u64>,
+    /// How many more new requests may go ahead of it before this turn is over.
+    pub(crate) overtakes_left: Cell<u8>,
     /// At this value of `used` it is held, and `watcher` is told.
     pub(crate) limit: Cell<u64>,
     pub(crate) watcher: Cell<Option<crate::Task>>,
@@ -135,6 +137,7 @@ impl Record {
             rank: Cell::new(Rank::HELD),
             used: Cell::new(0),
             turn_ends: Cell::new(0),
+            overtakes_left: Cell::new(0),
             limit: Cell::new(NEVER),
             watcher: Cell::new(None),
             priority: Cell::new(DEFAULT_PRIORITY),

@@ -17,6 +17,9 @@ use crate::record::{Group, NEVER, Rank, Record, State, Until};
 use crate::timer::Timer;
 use crate::{Policy, Preemption};
 
+/// How many new requests may go ahead of a task in each of its turns, so that none is starved.
+const OVERTAKES: u8 = 16;
+
 /// The record of the code that calls [`run`](crate::run()), whether or not it has yet.
 pub(crate) static FIRST: Record = Record::new(0);
 static CURRENT: AtomicPtr<Record> = AtomicPtr::new(ptr::from_ref(&FIRST).cast_mut());
@@ -321,9 +324,19 @@ impl Scheduler {
         let rank = task.rank.get();
         task.state.set(State::Ready);
         task.turn_ends.set(task.used.get() + self.timer.turn());
+        task.overtakes_left.set(OVERTAKES);
         if rank <= Rank::LAST {
             self.ready.insert(task, |other| rank < other.rank.get());
         }
+    }
+
+    /// Gives a new request, which is not held, a whole quantum ahead of its equals. Most end within
+    /// that, and would otherwise each wait for a turn of every long one.
+    pub(crate) fn make_ready_early(&self, task: &'static Record) {
+        task.state.set(State::Ready);
+        task.turn_ends.set(self.timer.quantum());
+        task.overtakes_left.set(0);
+        self.ready.overtake(task);
     }
 
     #[inline(always)]

@@ -28,6 +28,7 @@ pub struct Builder {
     priority: u8,
     deadline: u64,
     held: bool,
+    early: bool,
 }
 
 impl Builder {
@@ -38,6 +39,7 @@ impl Builder {
             priority: DEFAULT_PRIORITY,
             deadline: NEVER,
             held: false,
+            early: false,
         }
     }
 
@@ -60,6 +62,14 @@ impl Builder {
     /// Starts it [held](Task::hold).
     pub const fn held(self) -> Self {
         Self { held: true, ..self }
+    }
+
+    /// Gives it its first turn ahead of its equals.
+    pub(crate) const fn early(self) -> Self {
+        Self {
+            early: true,
+            ..self
+        }
     }
 
     /// Starts a task. If that outranks the caller, it runs before this returns.
@@ -123,7 +133,10 @@ impl Builder {
                 group.members.update(|members| members + 1);
             }
             scheduler.rerank(record);
-            scheduler.make_ready(record);
+            match self.early {
+                true => scheduler.make_ready_early(record),
+                false => scheduler.make_ready(record),
+            }
             Task::of(scheduler, record)
         })
     }

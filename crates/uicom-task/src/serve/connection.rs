@@ -46,12 +46,8 @@ impl<S: SharedService> Host<'_, S> {
                         };
                         running.fetch_add(1, Relaxed);
                         // If there is no stack, dropping the call refuses it.
-                        if self
-                            .limits
-                            .for_request()
-                            .spawn_scoped(scope, request)
-                            .is_err()
-                        {
+                        let builder = self.limits.for_request().early();
+                        if builder.spawn_scoped(scope, request).is_err() {
                             running.fetch_sub(1, Relaxed);
                         }
                     }
