@@ -15,6 +15,7 @@ use crate::{Outcome, peer};
 
 behaviour::tests! {
     registers_flags_and_the_red_zone_survive_a_storm,
+    every_use_of_the_fpu_survives_a_storm,
     the_ipc_buffer_survives_a_storm,
     an_interrupt_after_a_system_call_gets_its_own_aligned_stack,
 }
@@ -140,6 +141,65 @@ fn hold(state: &mut State) {
             clobber_abi("C"),
         );
     }
+}
+
+/// As FXSAVE lays it out.
+#[derive(Clone, Debug, PartialEq)]
+#[repr(C, align(16))]
+struct Fpu([u64; 64]);
+
+impl Fpu {
+    /// Leaves out the last instruction's addresses, and what empty x87 registers hold.
+    fn live(mut self) -> Self {
+        self.0[0] &= 0xff_ffff_ffff;
+        self.0[1..3].fill(0);
+        if self.0[0] >> 32 == 0 {
+            self.0[4..20].fill(0);
+        }
+        self
+    }
+}
+
+/// The entry saves the x87 registers only if their status word shows that they are in use.
+fn every_use_of_the_fpu_survives_a_storm(pd: Pd) -> Outcome {
+    macro_rules! check {
+        ($($instruction:literal),*) => {
+            let (mut before, mut after) = (Fpu([0; _]), Fpu([0; _]));
+            // SAFETY: it writes only the two images, and leaves the FPU as compiled code expects.
+            under_storm(pd, 50, clobber, || unsafe {
+                asm!(
+                    ".irp n, 0,1,2,3,4,5,6,7,8,9,10,11,12,13,14,15",
+                    r"lea rax, [rdi + \n]",
+                    r"movq xmm\n, rax",
+                    r"punpcklqdq xmm\n, xmm\n",
+                    ".endr",
+                    $($instruction,)*
+                    "fxsave64 [rdi]",
+                    "2: pause",
+                    "cmp qword ptr [rip + {left}], 0",
+                    "jne 2b",
+                    "fxsave64 [rsi]",
+                    "fninit",
+                    "push {default_mxcsr}",
+                    "ldmxcsr [rsp]",
+                    "pop rax",
+                    left = sym LEFT,
+                    default_mxcsr = const DEFAULT_MXCSR,
+                    in("rdi") &raw mut before,
+                    in("rsi") &raw mut after,
+                    clobber_abi("C"),
+                );
+            })?;
+            assert_eq!(after.live(), before.live(), stringify!($($instruction)*));
+        };
+    }
+    check!();
+    check!("push 0x7fa0", "ldmxcsr [rsp]", "pop rax");
+    check!("push 0xf7f", "fldcw [rsp]", "pop rax");
+    check!(".rept 8", "fldpi", ".endr");
+    check!("fld1", "fldz", "fcompp");
+    check!("movq mm3, rdi");
+    Ok(())
 }
 
 /// Checks that it starts as compiled code expects, then changes all that a function may.

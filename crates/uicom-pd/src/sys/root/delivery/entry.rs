@@ -1,17 +1,46 @@
 //! The addresses at which the CPU delivers user interrupts.
 //!
-//! `uicom_enter` saves what a call may change, as an [`EntryPoint`](uintr_caps::EntryPoint) does, but calls the line's route
-//! itself, which spares a function on the way to a handler. The IPC buffer is saved by whatever
-//! uses it.
+//! `uicom_enter` saves what a call may change, as an [`EntryPoint`](uintr_caps::EntryPoint) does,
+//! but calls the line's route itself, which spares a function on the way to a handler. The IPC buffer
+//! is saved by whatever uses it.
+//!
+//! FXSAVE and FXRSTOR take a real core several times as long as moving the XMM registers does. So it
+//! uses them only if the interrupted code has used the x87 or MMX registers, as C or assembly may.
+//! The status word tells; see [`X87_UNUSED`].
 //!
 //! While no handler is installed, most interrupts find the main thread waiting. It waits inside a
 //! function call, which may change any register that an interrupt would have to save, so the entry
-//! point for that case saves none, and needs no FXSAVE.
+//! point for that case saves none.
 
 use uintr_caps::Depth;
 
 use super::routes;
 use crate::sys::root::{boot, state};
+
+/// An x87 status word that the ABI allows beside an empty stack, and that no computation leaves.
+///
+/// It has all four condition codes set, TOP at 7, and the stack-fault flag without an exception.
+/// Every push clears C1, so even a full stack shows. Rounding sets C1 only with a sticky flag, and
+/// clearing those clears the stack fault too. MMX sets TOP to 0.
+const X87_UNUSED: u16 = 0x7f40;
+/// The status word's flags of exceptions, which C code can ask for.
+const X87_EXCEPTIONS: u16 = 0x3f;
+
+/// Marks the x87 registers as unused, which between two calls they are.
+pub(super) fn mark_x87_unused() {
+    let mut environment = [0_u32; 7];
+    let pointer = environment.as_mut_ptr();
+    // SAFETY: it is as large as the environment. FNSTENV masks exceptions, which FLDENV undoes, and
+    // only the status word changes, in bits that no caller may rely on.
+    unsafe {
+        core::arch::asm!("fnstenv [{}]", in(reg) pointer, options(nostack, preserves_flags));
+        let status = pointer.add(1);
+        if *status & u32::from(X87_EXCEPTIONS) == 0 {
+            *status = X87_UNUSED.into();
+        }
+        core::arch::asm!("fldenv [{}]", in(reg) pointer, options(nostack));
+    }
+}
 
 /// The entry point that the domain now needs.
 pub(super) fn address() -> u64 {
@@ -102,17 +131,42 @@ core::arch::global_asm!(
         .endr
         mov [rip + .Lsaved_r11], r11
         mov edi, [rsp + 8 * 8]
-        fxsave64 [rip + .Lsaved_fpu]
-        ldmxcsr [rip + .Ldefault_mxcsr]
         cld
+        fnstsw ax
+        cmp ax, {x87_unused}
+        jne .Lsave_x87_too
+        fnstcw [rip + .Lunused_x87]
+        stmxcsr [rip + .Lsaved_mxcsr]
+        ldmxcsr [rip + .Ldefault_mxcsr]
+        .irp n, 0,1,2,3,4,5,6,7,8,9,10,11,12,13,14,15
+        movaps [rip + .Lsaved_fpu + 16 * \n], xmm\n
+        .endr
         call_route
-        fxrstor64 [rip + .Lsaved_fpu]
+        .irp n, 0,1,2,3,4,5,6,7,8,9,10,11,12,13,14,15
+        movaps xmm\n, [rip + .Lsaved_fpu + 16 * \n]
+        .endr
+        ldmxcsr [rip + .Lsaved_mxcsr]
+        fnstsw ax
+        cmp ax, {x87_unused}
+        jne .Lhandler_used_x87
+    .Lleave:
         mov r11, [rip + .Lsaved_r11]
         .irp register, r10,r9,r8,rdi,rsi,rdx,rcx,rax
         pop \register
         .endr
         add rsp, 8
         uiret
+    .Lhandler_used_x87:
+        fninit
+        fldenv [rip + .Lunused_x87]
+        jmp .Lleave
+    .Lsave_x87_too:
+        fxsave64 [rip + .Lsaved_fpu]
+        fninit
+        ldmxcsr [rip + .Ldefault_mxcsr]
+        call_route
+        fxrstor64 [rip + .Lsaved_fpu]
+        jmp .Lleave
     .size uicom_enter, . - uicom_enter
 
     .Ldefault_mxcsr:
@@ -126,9 +180,19 @@ core::arch::global_asm!(
         .zero 512
     .Lsaved_r11:
         .zero 8
+    .Lsaved_mxcsr:
+        .zero 4
+    .popsection
+
+    // As FLDENV takes it: the interrupted control word, the status word, and every register empty.
+    .pushsection .data.uicom_entry, "aw", @progbits
+    .balign 4
+    .Lunused_x87:
+        .long 0, {x87_unused}, 0xffff, 0, 0, 0, 0
     .popsection
     "#,
     depth = const Depth::Light as u32,
+    x87_unused = const X87_UNUSED,
     routes = sym routes::ROUTES,
     on_sel4 = const cfg!(uicom_sel4) as u8,
 );

@@ -36,6 +36,7 @@ pub(crate) fn install() -> Result<(), Refusal> {
         if entry == ENTRY.load(Relaxed) {
             return Ok(());
         }
+        entry::mark_x87_unused();
         OWN_INDEX.store(client::ask(&Request::InstallHandler(entry))?, Relaxed);
         if ENTRY.swap(entry, Relaxed) == 0 {
             TABLE_LEN.store(TableIndex::COUNT.into(), SeqCst);
