@@ -15,6 +15,7 @@ use core::sync::atomic::{AtomicBool, AtomicU32};
 
 use self::deadlines::Deadlines;
 use self::member::Member;
+pub(crate) use self::member::ReplyRing;
 use self::signals::Signals;
 pub(crate) use self::waiting::Goal;
 use crate::finally::Finally;

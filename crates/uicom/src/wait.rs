@@ -9,7 +9,7 @@ pub use self::expiry::Expiry;
 pub(crate) use self::expiry::{due, unexpired};
 use self::mode::BURST;
 pub use self::mode::Wait;
-use crate::platform::{Bells, Park, Platform, Waiting};
+use crate::platform::{Bells, Link, Park, Platform, Ring, Waiting};
 use crate::{Arm, Deadline, Error, Source};
 
 /// The state of one wait. Its user looks for work, then calls `spin`, or `rest` if that declines.
@@ -51,6 +51,47 @@ impl Waiter {
     #[inline]
     pub(crate) fn deadline(&self) -> Deadline {
         self.deadline
+    }
+
+    /// Rings `link`, and parks in the same step if the caller would only block next. Says whether
+    /// it parked. A deadline that has passed is left for the rest of the wait to report.
+    #[inline(always)]
+    pub(crate) fn ring_and_rest(
+        &mut self,
+        source: &mut impl Source,
+        link: Link,
+        ring: Ring,
+    ) -> bool {
+        let Waiting {
+            platform,
+            bells,
+            wait,
+            polled,
+            subject,
+            ..
+        } = source.waiting();
+        if matches!(wait, Wait::Adaptive | Wait::Block)
+            && !polled
+            && let Ok(deadline) = unexpired(&mut self.deadline, platform)
+        {
+            let seen = bells.map_or(0, Bells::count);
+            source.arm(Arm::Once);
+            if !source.is_ready() {
+                let park = Park {
+                    wait,
+                    seen,
+                    deadline,
+                    monitor: None,
+                    polled: false,
+                    same_core: true,
+                    subject,
+                };
+                platform.ring_and_park(link, ring, &park);
+                return true;
+            }
+        }
+        platform.ring(link, ring);
+        false
     }
 
     /// For a caller that keeps finding things other than what it waits for.

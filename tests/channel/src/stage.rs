@@ -144,6 +144,10 @@ pub trait Stage {
     fn platform(&self) -> &'static dyn Platform;
     fn is_sel4(&self) -> bool;
     fn has_uintr(&self) -> bool;
+    /// Whether both parties run on one core of seL4's.
+    fn is_one_core(&self) -> bool {
+        false
+    }
     /// Whether to spend more effort.
     fn is_long(&self) -> bool;
     /// The name that the other party's connections should give.

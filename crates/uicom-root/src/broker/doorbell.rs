@@ -9,9 +9,10 @@ use crate::error::Exhausted;
 use crate::machine::uintr::Entry;
 use crate::memory::Slot;
 
-/// Whether a doorbell sends user interrupts where there are any.
-pub(super) fn may_interrupt(doorbell: Doorbell) -> bool {
-    doorbell == Doorbell::Auto || must_interrupt(doorbell)
+/// Whether a doorbell sends user interrupts where there are any. On one core they would spare no
+/// kernel entry, and add MSR accesses to every switch.
+fn may_interrupt(doorbell: Doorbell, sender: &Domain, receiver: &Domain) -> bool {
+    (doorbell == Doorbell::Auto && sender.spec.cpu != receiver.spec.cpu) || must_interrupt(doorbell)
 }
 
 pub(super) fn must_interrupt(doorbell: Doorbell) -> bool {
@@ -35,10 +36,10 @@ impl Bell {
         receiver: &Domain,
         line: u8,
     ) -> Result<Self, Exhausted> {
+        let interrupts = may_interrupt(doorbell, sender, receiver);
         let sender = sender.running();
         let entry = match (&sender.table, &receiver.receiver) {
-            (Some(table), Some(to)) if may_interrupt(doorbell) => match Entry::new(table, to, line)
-            {
+            (Some(table), Some(to)) if interrupts => match Entry::new(table, to, line) {
                 // It still has the Notification.
                 Err(Exhausted::UipiEntries) if doorbell == Doorbell::Auto => None,
                 entry => Some(entry?),

@@ -5,6 +5,17 @@ use core::ptr::NonNull;
 
 use crate::budget::Account;
 
+/// Who rings the client for a reply.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum ReplyRing {
+    /// The request, as it replies.
+    AtOnce,
+    /// The server, straight after the request, so that it can ring and sleep in one step.
+    ByServer,
+    /// The same, and it has yet to.
+    Owed,
+}
+
 /// The links of an end, `E`, in its server's chains.
 pub(crate) struct Member<E> {
     pub(crate) next_on_line: Cell<Option<NonNull<E>>>,
@@ -18,6 +29,7 @@ pub(crate) struct Member<E> {
     pub(crate) ticket: Cell<u32>,
     /// What its turns are charged to, if its client has a budget.
     pub(crate) account: Cell<Option<&'static Account>>,
+    pub(crate) reply_ring: Cell<ReplyRing>,
 }
 
 impl<E> Member<E> {
@@ -29,6 +41,7 @@ impl<E> Member<E> {
             flushed: Cell::new(false),
             ticket: Cell::new(0),
             account: Cell::new(None),
+            reply_ring: Cell::new(ReplyRing::AtOnce),
         }
     }
 }

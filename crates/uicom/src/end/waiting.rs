@@ -1,7 +1,8 @@
 //! How an end waits, and what for.
 
+use super::member::ReplyRing;
 use super::{End, Gate};
-use crate::platform::{Delivery, Subject, Waiting};
+use crate::platform::{Delivery, Ring, Subject, Waiting};
 use crate::ring::Arrival;
 use crate::sync::AtomicU64;
 use crate::wait::{self, Waiter};
@@ -94,6 +95,35 @@ impl End {
     #[inline]
     pub(crate) fn watch(&self, goal: Goal) -> Watch<'_> {
         Watch { end: self, goal }
+    }
+
+    /// Announces a call. If this end does not spin, the ring is left to [`End::ring_and_rest`].
+    #[inline(always)]
+    #[must_use]
+    pub(crate) fn announce_call(&self) -> Option<Ring> {
+        let ring = self.wake.after(Changes::ARRIVAL)?;
+        if self.spins == 0 {
+            return Some(ring);
+        }
+        self.notify(ring);
+        None
+    }
+
+    /// Rings, and begins the wait for a message in the same step.
+    #[inline]
+    pub(crate) fn ring_and_rest(&self, ring: Ring, waiter: &mut Waiter) {
+        waiter.ring_and_rest(&mut self.watch(Goal::Message), self.common.link, ring);
+    }
+
+    /// Announces a reply. Its ring may be left to the server; see [`ReplyRing`].
+    #[inline(always)]
+    pub(crate) fn announce_reply(&self) {
+        if let Some(ring) = self.wake.after(Changes::ANY) {
+            match self.member.reply_ring.get() {
+                ReplyRing::AtOnce => self.notify(ring),
+                _ => self.member.reply_ring.set(ReplyRing::Owed),
+            }
+        }
     }
 
     /// Waits for a message.

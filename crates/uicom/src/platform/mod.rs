@@ -72,6 +72,14 @@ pub trait Platform: Sync {
         core::hint::spin_loop();
     }
 
+    /// Does [`Platform::ring`] and then [`Platform::park`], for an end whose [`Parts::spins`] is
+    /// zero. One system call for both lets the kernel switch straight to the peer. It must ring
+    /// even if it does not wait.
+    fn ring_and_park(&self, link: Link, ring: Ring, park: &Park<'_>) {
+        self.ring(link, ring);
+        self.park(park);
+    }
+
     /// Wakes `waker` once [`Bells::count`] is no longer `seen`, or at `deadline`.
     ///
     /// Waking early is always correct, so by default a future is polled without pause.

@@ -12,7 +12,7 @@ use crate::end::{End, Goal};
 use crate::finally::Finally;
 use crate::message::Encoder;
 use crate::message::in_place::ReadTo;
-use crate::platform::Waiting;
+use crate::platform::{Ring, Waiting};
 use crate::pool::Route;
 use crate::reply_table::State;
 use crate::ring::{Arrival, Kind};
@@ -67,15 +67,20 @@ impl Client {
         {
             deadline = prepare_call(end, inbox, method, deadline)?;
         }
-        let call = send(end, Kind::CALL, method, due, arguments)
+        let call = publish(end, Kind::CALL, method, due, arguments)
             .map_err(|error| method.failed(error, false))?;
-        // While there is nothing else to do, so that the next call need not. An error lasts.
-        let _ = end.has_slot();
-        let reply = match end.spin(end.first_burst(), || false) {
-            Some(found) if found.is(Kind::REPLY, call.into()) => found,
-            _ => {
-                core::hint::cold_path();
-                await_reply(end, inbox, method, call, deadline)?
+        let reply = if let Some(ring) = end.announce_call() {
+            core::hint::cold_path();
+            ring_and_await_reply(end, inbox, method, call, deadline, ring)?
+        } else {
+            // While there is nothing else to do, so that the next call need not. An error lasts.
+            let _ = end.has_slot();
+            match end.spin(end.first_burst(), || false) {
+                Some(found) if found.is(Kind::REPLY, call.into()) => found,
+                _ => {
+                    core::hint::cold_path();
+                    await_reply(end, inbox, method, call, deadline)?
+                }
             }
         };
         let _released = Finally(|| {
@@ -252,7 +257,9 @@ impl Client {
             return Err(Error::Reentered);
         }
         let _written = Finally(|| self.inbox.writing.set(false));
-        send(self.end(), kind, method, due, arguments)
+        let call = publish(self.end(), kind, method, due, arguments)?;
+        self.end().announce(Changes::ARRIVAL);
+        Ok(call)
     }
 }
 
@@ -262,7 +269,7 @@ fn check_deadline(end: &End, method: &'static Method, deadline: Deadline) -> Res
 }
 
 #[inline(always)]
-fn send(
+fn publish(
     end: &End,
     kind: Kind,
     method: &Method,
@@ -273,9 +280,7 @@ fn send(
     if let Some(due) = due {
         end.set_next_deadline(due);
     }
-    let call = end.tx.publish(kind, method.key(), len);
-    end.announce(Changes::ARRIVAL);
-    Ok(call)
+    Ok(end.tx.publish(kind, method.key(), len))
 }
 
 /// All that may have to precede a blocking call. It gives what is left of the deadline.
@@ -292,6 +297,24 @@ fn prepare_call(
         .and_then(|()| inbox.make_room(end, method, &mut waiter))
         .map(|()| waiter.deadline())
         .map_err(|error| method.failed(error, false))
+}
+
+/// Like [`await_reply`], for a client that does not spin, and has yet to notify the server.
+#[inline(never)]
+fn ring_and_await_reply<'e>(
+    end: &'e End,
+    inbox: &Inbox,
+    method: &'static Method,
+    call: u32,
+    deadline: Deadline,
+    ring: Ring,
+) -> Result<Arrival<'e>, CallError> {
+    let mut waiter = end.waiter(deadline);
+    end.ring_and_rest(ring, &mut waiter);
+    match end.peek() {
+        Some(found) if found.is(Kind::REPLY, call.into()) => Ok(found),
+        _ => await_reply(end, inbox, method, call, waiter.deadline()),
+    }
 }
 
 /// Waits for a result that the first burst of looks did not find, and leaves it in the ring.

@@ -2,8 +2,8 @@
 
 use super::members::Members;
 use super::{Method, Request, Service, outbox};
-use crate::end::{End, Goal};
-use crate::platform::{Account, Bells, Cursor, Platform, Subject, Waiting};
+use crate::end::{End, Goal, ReplyRing};
+use crate::platform::{Account, Bells, Cursor, Link, Platform, Ring, Subject, Waiting};
 use crate::ring::{Arrival, Kind};
 use crate::source::BUDGET;
 use crate::wait::{self, Waiter};
@@ -60,6 +60,8 @@ pub(super) struct Clients {
     /// How many clients have no doorbell.
     polled: usize,
     served: u32,
+    /// A client that has its reply, and whose doorbell [`Clients::run_to`] is about to ring.
+    unrung: Option<Link>,
 }
 
 impl Clients {
@@ -76,6 +78,7 @@ impl Clients {
             wait: Wait::Adaptive,
             polled: 0,
             served: 0,
+            unrung: None,
         }
     }
 
@@ -99,6 +102,9 @@ impl Clients {
             account.charge(start, self.now());
             connection.end().member.account.set(Some(account));
             connection.end().common.outbox.flag_as_budgeted();
+        }
+        if connection.end().spins() == 0 {
+            connection.end().member.reply_ring.set(ReplyRing::ByServer);
         }
         self.polled += usize::from(connection.end().is_polled());
         self.members.insert(connection);
@@ -137,6 +143,9 @@ impl Clients {
             |end, scratch| {
                 if let Some(arrival) = request(end) {
                     service.serve(end, arrival, scratch);
+                    if let Some(link) = take_unrung(end) {
+                        self.platform.ring(link, Ring::default());
+                    }
                     served = true;
                 }
                 // One request at most, so that the runtime can limit how long handlers run.
@@ -192,8 +201,15 @@ impl Clients {
     }
 
     /// Serves until the budget is spent, or a whole round has found nothing.
-    #[inline(never)]
+    #[inline(always)]
     pub(super) fn sweep(&mut self, service: &mut impl Dispatch, budget: u32) -> Progress {
+        self.take_turns(service, budget, false)
+    }
+
+    /// The same. If the caller `may_rest`, it also stops at a reply that leaves its client
+    /// [unrung](Clients::unrung).
+    #[inline(never)]
+    fn take_turns(&mut self, service: &mut impl Dispatch, budget: u32, may_rest: bool) -> Progress {
         let (mut left, mut quiet) = (budget, 0);
         self.heed_bells();
         while left > 0 {
@@ -209,6 +225,15 @@ impl Clients {
             }
             match self.visit::<false>(service) {
                 Visit::Worked => {
+                    (left, quiet) = (left - 1, 0);
+                    self.look_around();
+                }
+                Visit::Unrung(link) if may_rest => {
+                    self.unrung = Some(link);
+                    return Progress::Worked;
+                }
+                Visit::Unrung(link) => {
+                    self.platform.ring(link, Ring::default());
                     (left, quiet) = (left - 1, 0);
                     self.look_around();
                 }
@@ -260,8 +285,20 @@ impl Clients {
         };
         service.serve(end, arrival, scratch);
         end.member.patience.set(PATIENCE);
-        self.look_around();
+        match take_unrung(end) {
+            Some(link) => self.ring_and_rest(link, waiter),
+            None => self.look_around(),
+        }
         true
+    }
+
+    /// Notifies a client of its reply, and sleeps in the same step unless there is more work.
+    #[inline(never)]
+    fn ring_and_rest(&mut self, link: Link, waiter: &mut Waiter) {
+        // A sleep collects the doorbells by itself.
+        if !waiter.ring_and_rest(self, link, Ring::default()) {
+            self.look_around();
+        }
     }
 
     pub(super) fn run_to(
@@ -273,7 +310,7 @@ impl Clients {
         let mut waiter = wait::begin(&self.waiting(), deadline)?;
         loop {
             if !self.attend(service, &mut waiter) {
-                match self.sweep(service, BUDGET) {
+                match self.take_turns(service, BUDGET, true) {
                     Progress::Idle if waiter.spin() => continue,
                     Progress::Idle => {
                         waiter.rest(self)?;
@@ -281,6 +318,9 @@ impl Clients {
                     }
                     Progress::Worked | Progress::More => {}
                     Progress::Done => return Ok(()),
+                }
+                if let Some(link) = self.unrung.take() {
+                    self.ring_and_rest(link, &mut waiter);
                 }
             }
             wait::unexpired(&mut deadline, self.platform)?;
@@ -330,8 +370,9 @@ impl Clients {
         end.member
             .patience
             .set(if self.standing { 0 } else { PATIENCE });
+        let visit = take_unrung(end).map_or(Visit::Worked, Visit::Unrung);
         self.members.advance();
-        Visit::Worked
+        visit
     }
 
     /// The same, for a client with a budget. One that is held stays hot, so that whatever wakes the
@@ -344,7 +385,7 @@ impl Clients {
             return Visit::Nothing;
         }
         let visit = self.visit::<true>(service);
-        if let Visit::Worked = visit {
+        if let Visit::Worked | Visit::Unrung(_) = visit {
             account.charge(start, self.now());
         }
         visit
@@ -410,6 +451,8 @@ impl Clients {
 
 enum Visit {
     Worked,
+    /// It worked, and the client has yet to be notified of its reply.
+    Unrung(Link),
     Nothing,
     /// Nothing, and the connection is no longer hot.
     Cooled,
@@ -435,6 +478,16 @@ fn flush_in_turn(end: &End) -> bool {
     let flushed = !yields && outbox::flush(end);
     end.member.flushed.set(flushed);
     flushed
+}
+
+/// The client to notify, if [`Dispatch::serve`] has left that to its caller. Every caller must ask.
+#[inline(always)]
+fn take_unrung(end: &End) -> Option<Link> {
+    if end.member.reply_ring.get() != ReplyRing::Owed {
+        return None;
+    }
+    end.member.reply_ring.set(ReplyRing::ByServer);
+    Some(end.common.link)
 }
 
 /// The next request, if it can be served now.

@@ -63,7 +63,7 @@ impl<'a> Incoming<'a> for Request<'a> {
                 .tx
                 .publish(Kind::REFUSAL, Refusal::of_result(error).tag(call), 0),
         };
-        end.announce(Changes::ANY);
+        end.announce_reply();
     }
 
     #[inline]

@@ -79,6 +79,10 @@ impl Stage for Actor<'_> {
         self.pd.has_uintr()
     }
 
+    fn is_one_core(&self) -> bool {
+        uicom_pd::internal::boot_record().cpus == 1
+    }
+
     fn is_long(&self) -> bool {
         self.long
     }

@@ -18,7 +18,7 @@ cases! {
 fn only(stage: &dyn Stage, doorbell: Doorbell, count: u64) -> Rings {
     match doorbell {
         Doorbell::Frame => [0; 3],
-        Doorbell::Auto if stage.has_uintr() => [count, 0, 0],
+        Doorbell::Auto if stage.has_uintr() && !stage.is_one_core() => [count, 0, 0],
         Doorbell::Uintr | Doorbell::OsseUintr => [count, 0, 0],
         Doorbell::Auto | Doorbell::Notification => [0, count, 0],
         Doorbell::Endpoint => [0, 0, count],

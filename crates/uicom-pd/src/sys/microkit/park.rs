@@ -66,7 +66,6 @@ pub(super) fn block(seen: u32, deadline: Option<Instant>, doing: Doing) {
 
 /// Signals `peer` and then does as [`block`], with one system call if it does sleep.
 #[inline(always)]
-#[expect(dead_code, reason = "channels do not combine the two yet")]
 pub(super) fn signal_and_block(peer: Cap, seen: u32, deadline: Option<Instant>, doing: Doing) {
     if sleep_in(seen, deadline, doing, || {
         own_notification().signal_and_wait(peer)

@@ -74,7 +74,6 @@ impl Platform for Microkit {
         }
     }
 
-    #[cfg(any())]
     fn ring_and_park(&self, link: Link, _: Ring, park: &Park<'_>) {
         park::signal_and_block(peer(link), park.seen, park.deadline, doing(park.subject));
     }

@@ -27,6 +27,12 @@ impl Address {
             endpoint: end.endpoint.unwrap_or(0) as u32,
         }
     }
+
+    /// Whether every ring is a signal of the Notification.
+    #[inline(always)]
+    pub(crate) fn is_notification(self) -> bool {
+        self.index == NO_INDEX && self.endpoint == 0
+    }
 }
 
 impl From<Address> for Link {

@@ -16,7 +16,7 @@ const SPINS_OF_A_TASK: u32 = 32;
 pub(crate) fn prepare(end: &End, parts: &mut Parts) -> Result<(), Refusal> {
     let record = boot::record();
     let by_interrupt = match end.incoming {
-        Doorbell::Auto => record.uintr != Uintr::Absent,
+        Doorbell::Auto => record.uintr != Uintr::Absent && end.peer.cpu != record.cpu,
         Doorbell::Uintr | Doorbell::OsseUintr => true,
         Doorbell::Frame | Doorbell::Notification | Doorbell::Endpoint => false,
     };

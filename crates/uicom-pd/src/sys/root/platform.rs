@@ -10,10 +10,10 @@ use uicom_plan::boot::Doing;
 use uicom_plan::protocol::Request;
 
 use super::address::Address;
-use super::delivery::{self, interrupt};
+use super::delivery::{self, interrupt, relay};
 use super::domain::Domain;
 use super::sleep::Sleep;
-use super::state::BELLS;
+use super::state::{self, BELLS};
 use super::{accounts, boot, client, clock, connect, counters, critical, park, pool, slots};
 use crate::sys::executor;
 
@@ -43,6 +43,19 @@ fn doing(subject: Subject) -> Doing {
         Subject::Listener(Link(number, _)) => Doing::Listener(number as u8),
         Subject::Other(Link(id, _)) => Doing::Channel(id as u8),
         _ => Doing::Any,
+    }
+}
+
+#[inline(always)]
+fn sleep_of<'a>(park: &Park<'a>) -> Sleep<'a> {
+    Sleep {
+        wait: park.wait,
+        seen: park.seen,
+        deadline: park.deadline,
+        monitor: park.monitor,
+        polled: park.polled,
+        pause_first: !park.same_core,
+        doing: doing(park.subject),
     }
 }
 
@@ -78,15 +91,25 @@ impl Platform for Sel4 {
     }
 
     fn park(&self, park: &Park<'_>) {
-        park::park(&Sleep {
-            wait: park.wait,
-            seen: park.seen,
-            deadline: park.deadline,
-            monitor: park.monitor,
-            polled: park.polled,
-            pause_first: !park.same_core,
-            doing: doing(park.subject),
+        park::park(&sleep_of(park));
+    }
+
+    fn ring_and_park(&self, link: Link, ring: Ring, park: &Park<'_>) {
+        let to = Address::from(link);
+        // A scheduler would rather run another task than block.
+        if !to.is_notification() || state::scheduler().is_some() {
+            self.ring(link, ring);
+            return self.park(park);
+        }
+        let mut has_rung = false;
+        park::block(&sleep_of(park), || {
+            has_rung = true;
+            counters::NOTIFICATIONS_SENT.bump();
+            relay::wake_notification().signal_and_wait(slots::named(to.notification.into()))
         });
+        if !has_rung {
+            ring_through_kernel(self, link, ring);
+        }
     }
 
     fn wake_later(&self, waker: &Waker, seen: u32, deadline: Option<Instant>) {
