@@ -31,7 +31,22 @@ impl Project {
         match &suite.platform {
             Platform::Uicom => self.build_for_root(suite),
             Platform::Microkit(board) => self.build_for_microkit(suite, board),
+            Platform::Linux => self.build_for_linux(suite),
         }
+    }
+
+    fn build_for_linux(&self, suite: &Suite) -> Result<Image> {
+        let no_system = || format!("{} is a root task, which Linux cannot run", suite.name);
+        let file = suite.system.as_ref().with_context(no_system)?;
+        let description = Description::load(file, &suite.platform)?;
+        eprint!("{}", description.warnings());
+        let files = self.files_of(&description, suite)?;
+        Ok(Image {
+            directory: self.directory_for(suite),
+            runtime: Runtime::Linux,
+            system: description.link_for_linux(|file| &files[file.index()])?,
+            files,
+        })
     }
 
     fn build_for_microkit(&self, suite: &Suite, board: &Board) -> Result<Image> {
@@ -151,6 +166,10 @@ impl Project {
         if !to_compile.is_empty() && matches!(suite.platform, Platform::Microkit(_)) {
             target::check(&suite.platform)?;
         }
+        let refuse_linux_calls = |name, program: &[u8]| match suite.platform {
+            Platform::Linux => Ok(()),
+            _ => linux_calls::refuse(name, program),
+        };
         let mut bases = bases(description.system());
         for (package, programs) in to_compile {
             let package = &self.metadata[package];
@@ -163,7 +182,7 @@ impl Project {
                         .context("the maps leave no room to link the programs apart")?;
                     files[id.index()] =
                         self.compile_for_debugger(&suite.platform, package, name, features, base)?;
-                    linux_calls::refuse(name, &files[id.index()])?;
+                    refuse_linux_calls(name, &files[id.index()])?;
                 }
                 continue;
             }
@@ -171,7 +190,7 @@ impl Project {
             let built = self.compile(&suite.platform, package, &names, features)?;
             for (id, name) in programs {
                 files[id.index()].clone_from(built.get(name).context("Cargo built nothing")?);
-                linux_calls::refuse(name, &files[id.index()])?;
+                refuse_linux_calls(name, &files[id.index()])?;
             }
         }
         Ok(files)

@@ -6,9 +6,9 @@ pub(crate) mod messages;
 pub(crate) mod target;
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::fs;
 use std::path::Path;
 use std::process::Command;
+use std::{env, fs};
 
 use anyhow::{Context, Result, bail};
 use cargo_metadata::{DependencyKind, Package};
@@ -28,6 +28,11 @@ const PROFILE: &[&str] = &[
     "strip=false",
     "codegen-units=1",
 ];
+
+/// Nothing counts steps there.
+const LINUX_PROFILE: &[&str] = &["codegen-units=16"];
+/// On Linux there is also time and stack enough to leave the workspace's own code as it is written.
+const LINUX_DEBUGGER_PROFILE: &[&str] = &["opt-level=0", "package.'*'.opt-level=3"];
 
 /// A debugger also shows variables, of the workspace's own code. The rest need not be built again.
 const DEBUGGER_PROFILE: &[&str] = &["debug=true", "package.'*'.debug='limited'"];
@@ -79,11 +84,19 @@ impl Project {
     pub fn cargo_for(&self, platform: &Platform, subcommand: &str) -> Command {
         let mut command = self.cargo();
         let (target, mut flags) = (target::triple(platform), target::flags(platform));
-        flags.extend(flags::extra(target, &self.settings.rustflags));
+        let (is_linux, users) = (matches!(platform, Platform::Linux), env::var("RUSTFLAGS"));
+        if is_linux {
+            // These are ordinary programs, so the user's flags apply, such as a sanitizer's.
+            flags.extend(self.settings.rustflags.iter().map(String::as_str));
+            flags.extend(users.iter().flat_map(|users| users.split_whitespace()));
+        } else {
+            flags.extend(flags::extra(target, &self.settings.rustflags));
+        }
         command.env("CARGO_ENCODED_RUSTFLAGS", flags.join("\x1f"));
         command.args([subcommand, "--release", "--target", target, "--target-dir"]);
         command.arg(self.output_directory());
         command.args(release_profile(PROFILE));
+        command.args(release_profile(if is_linux { LINUX_PROFILE } else { &[] }));
         command
     }
 
@@ -126,10 +139,10 @@ impl Project {
         command.args(names.iter().map(|name| format!("--bin={name}")));
         command.args(features.iter().map(|name| format!("--features={name}")));
         let _lock = self.lock_programs()?;
-        programs(&mut command, &[], &package.name)
+        programs(platform, &mut command, &[], &package.name)
     }
 
-    /// Compiles one binary for a debugger, to start at the address `base`.
+    /// Compiles one binary for a debugger, to start at the address `base` unless it is for Linux.
     pub(crate) fn compile_for_debugger(
         &self,
         platform: &Platform,
@@ -142,9 +155,13 @@ impl Project {
         command.args(release_profile(DEBUGGER_PROFILE));
         command.args(["--package", &package.id.repr, "--bin", name]);
         command.args(features.iter().map(|name| format!("--features={name}")));
-        let link = format!("-Clink-arg=-Wl,--image-base={base:#x}");
+        let mut link: &[&str] = &[&format!("-Clink-arg=-Wl,--image-base={base:#x}")];
+        if matches!(platform, Platform::Linux) {
+            command.args(release_profile(LINUX_DEBUGGER_PROFILE));
+            link = &[];
+        }
         let _lock = self.lock_programs()?;
-        let mut built = programs(&mut command, &[&link], name)?;
+        let mut built = programs(platform, &mut command, link, name)?;
         built.remove(name).context("Cargo built nothing")
     }
 
@@ -186,7 +203,7 @@ impl Project {
         command
             .arg("--manifest-path")
             .arg(directory.join("Cargo.toml"));
-        let mut programs = programs(&mut command, &[], library)?;
+        let mut programs = programs(platform, &mut command, &[], library)?;
         programs.remove(program).context("Cargo built nothing")
     }
 
@@ -247,11 +264,16 @@ fn release_profile(settings: &[&str]) -> impl Iterator<Item = String> {
 }
 
 fn programs(
+    platform: &Platform,
     command: &mut Command,
     for_rustc: &[&str],
     what: &str,
 ) -> Result<BTreeMap<String, Vec<u8>>> {
-    let built = messages::executables(command, for_rustc, what, messages::advice_for_sel4)?;
+    let advice = match platform {
+        Platform::Linux => |_: &_| None,
+        _ => messages::advice_for_sel4,
+    };
+    let built = messages::executables(command, for_rustc, what, advice)?;
     built
         .into_iter()
         .filter_map(|artifact| Some((artifact.target.name, artifact.executable?)))

@@ -33,6 +33,8 @@ pub struct Image {
 pub(crate) enum Runtime {
     Root(Root),
     Microkit(Microkit),
+    /// Nothing, since the tool is the supervisor.
+    Linux,
 }
 
 /// uicom's kernel, and the root task that carries the system.
@@ -49,6 +51,7 @@ impl Runtime {
         match self {
             Self::Root(root) => Some(&root.task),
             Self::Microkit(microkit) => microkit.supervisor.as_deref(),
+            Self::Linux => None,
         }
     }
 }
@@ -90,12 +93,17 @@ impl Image {
         match &self.runtime {
             Runtime::Root(_) => Platform::Uicom,
             Runtime::Microkit(microkit) => Platform::Microkit(microkit.board.clone()),
+            Runtime::Linux => Platform::Linux,
         }
     }
 
     /// The files that [`Image::write_to`] writes for a machine to boot.
     pub(crate) fn boot_files(&self) -> &'static [&'static str] {
-        (self.microkit()).map_or(&[KERNEL_FILE, MODULE_FILE], Microkit::boot_files)
+        match &self.runtime {
+            Runtime::Root(_) => &[KERNEL_FILE, MODULE_FILE],
+            Runtime::Microkit(microkit) => microkit.boot_files(),
+            Runtime::Linux => &[],
+        }
     }
 
     /// Each program's ELF file, with symbols: the root task's under [`ROOT`], then each protection
@@ -119,7 +127,7 @@ impl Image {
             .filter(|(_, kind)| *kind == FileKind::Program);
         let own = match &mut self.runtime {
             Runtime::Root(root) => Some(&mut root.task),
-            Runtime::Microkit(_) => None,
+            Runtime::Microkit(_) | Runtime::Linux => None,
         };
         let mut found = false;
         for program in programs.map(|(bytes, _)| bytes).chain(own) {
@@ -173,6 +181,7 @@ impl Image {
         match &self.runtime {
             Runtime::Root(root) => self.write_with(root, directory),
             Runtime::Microkit(microkit) => microkit.write(&self.system, &self.files, directory),
+            Runtime::Linux => Ok(()),
         }
     }
 

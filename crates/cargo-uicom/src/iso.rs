@@ -50,6 +50,10 @@ impl Image {
     /// Puts its files in a directory of `tree`, and gives GRUB's commands to boot them.
     fn add_to(&self, tree: &Path, directory: &str) -> Result<String> {
         ensure!(
+            !self.boot_files().is_empty(),
+            "a system for Linux has nothing to boot"
+        );
+        ensure!(
             self.boot_files().contains(&KERNEL_FILE),
             "only x86-64 boots from an ISO; `cargo uicom build` writes this board's image"
         );

@@ -3,11 +3,12 @@
 use std::env;
 use std::path::PathBuf;
 
-use anyhow::{Result, ensure};
+use anyhow::{Result, bail, ensure};
 
 use uicom_system::Platform;
 use uicom_system::board::Board;
 
+use crate::machine::Emulator;
 use crate::sdk;
 
 #[derive(clap::Args)]
@@ -32,17 +33,22 @@ enum PlatformName {
     Uicom,
     /// Microkit, from an SDK of yours
     Microkit,
+    /// Linux, with a process for each protection domain; `--machine host` implies it
+    Linux,
 }
 
 impl PlatformOptions {
     /// The platform to build for.
     pub(crate) fn platform(&self) -> Result<Platform> {
-        if self.platform == PlatformName::Uicom {
+        if self.platform != PlatformName::Microkit {
             ensure!(
                 !self.names_a_board(),
                 "--board, --sdk and --config need --platform microkit"
             );
-            return Ok(Platform::Uicom);
+            return Ok(match self.platform {
+                PlatformName::Linux => Platform::Linux,
+                _ => Platform::Uicom,
+            });
         }
         self.board().map(Platform::Microkit)
     }
@@ -50,7 +56,7 @@ impl PlatformOptions {
     /// The platform to read a file for, which needs no SDK unless a board is named.
     pub(crate) fn for_reading(&self) -> Result<Platform> {
         match self.platform {
-            PlatformName::Uicom => self.platform(),
+            PlatformName::Uicom | PlatformName::Linux => self.platform(),
             PlatformName::Microkit => self.microkit_for_reading(),
         }
     }
@@ -71,5 +77,22 @@ impl PlatformOptions {
         let sdk = sdk.ok_or_else(sdk::no_sdk)?;
         let board = self.board.as_ref().ok_or_else(|| sdk::no_board(&sdk))?;
         sdk::microkit_board(&sdk, board, self.config.as_deref())
+    }
+}
+
+/// The machine that `--machine` and `--platform` name between them, if they do.
+pub(crate) fn machine_for(
+    platform: &Platform,
+    named: Option<Emulator>,
+) -> Result<Option<Emulator>> {
+    match (platform, named) {
+        (Platform::Linux, None | Some(Emulator::Host)) => Ok(Some(Emulator::Host)),
+        (Platform::Linux, Some(other)) => {
+            bail!("--platform linux runs on the host, not on {other}")
+        }
+        (Platform::Microkit(_), Some(Emulator::Host)) => {
+            bail!("--machine host is Linux, not Microkit")
+        }
+        _ => Ok(named),
     }
 }

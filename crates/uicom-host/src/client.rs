@@ -5,17 +5,19 @@ use std::os::fd::OwnedFd;
 use std::sync::{Arc, Mutex};
 
 use serde::de::DeserializeOwned;
-use uicom_plan::protocol::Refusal::NotGranted;
+use uicom_plan::system::PdId;
 
-use crate::broker::{Broker, Caller};
+use crate::broker::{FileBroker, OpenBroker};
 use crate::memory::Segment;
-use crate::protocol::{Refusal, Request};
+use crate::protocol::{NOT_GRANTED, Refusal, Request};
 use crate::socket::{MAX_PACKET, Socket};
 use crate::sync::lock;
 
 pub(crate) enum Client {
-    /// The broker is in this process.
-    Local(Arc<Mutex<Broker>>, Caller),
+    /// The broker is in this process, and knows the domain by this number.
+    Open(Arc<Mutex<OpenBroker>>, usize),
+    /// The same, for the run of a domain that follows so many restarts.
+    File(Arc<Mutex<FileBroker>>, PdId, u32),
     /// The lock is held from a request to its reply, which both pass through the buffer.
     Remote(Socket, Mutex<Vec<u8>>),
 }
@@ -53,24 +55,23 @@ impl Client {
         let decode = |bytes: &[u8]| -> Result<T, Refusal> {
             postcard::from_bytes(bytes).expect("the broker is from another version of uicom")
         };
-        match self {
-            Self::Local(broker, caller) => {
-                let reply = lock(broker).answer(*caller, request);
-                Ok((
-                    decode(&reply.bytes)?,
-                    Attached::Mapped(reply.memory.into_iter()),
-                ))
-            }
+        let reply = match self {
+            Self::Open(broker, pd) => lock(broker).answer(*pd, request),
+            Self::File(broker, pd, restarts) => lock(broker).answer(*pd, *restarts, request),
             Self::Remote(socket, buffer) => {
                 let mut buffer = lock(buffer);
                 // Only a name can be too long, and then nothing has it.
-                let bytes = postcard::to_slice(&request, &mut buffer).or(Err(NotGranted))?;
+                let bytes = postcard::to_slice(&request, &mut buffer).or(Err(NOT_GRANTED))?;
                 socket.send(bytes, &[]).or(Err(Refusal::Ended))?;
-                match socket.receive(&mut buffer) {
+                return match socket.receive(&mut buffer) {
                     Ok(([], _)) | Err(_) => Err(Refusal::Ended),
                     Ok((bytes, files)) => Ok((decode(bytes)?, Attached::Files(files.into_iter()))),
-                }
+                };
             }
-        }
+        };
+        Ok((
+            decode(&reply.bytes)?,
+            Attached::Mapped(reply.memory.into_iter()),
+        ))
     }
 }

@@ -11,8 +11,9 @@ use std::{fmt, io, panic};
 use uicom::platform::{Platform, Role};
 use uicom::{Connection, Deadline, Error, Handler, Instant, Listener, Pool, Reconnecting};
 use uicom_plan::boot::Doing;
+use uicom_plan::protocol::Ending;
 
-use crate::broker::Broker;
+use crate::broker::OpenBroker;
 use crate::client::{Attached, Client};
 use crate::installed::Installed;
 use crate::mailbox::{now, resolve};
@@ -36,9 +37,9 @@ pub struct Domain(pub(crate) &'static Runtime);
 impl Domain {
     /// A domain in a [`System`](crate::System) of its own.
     pub fn new(name: &str) -> Self {
-        let mut broker = Broker::new(Scope::Threads);
-        let caller = broker.add_domain(name).expect("no memory for a domain");
-        let runtime = Runtime::start(Client::Local(Arc::new(broker.into()), caller));
+        let mut broker = OpenBroker::new(Scope::Threads);
+        let pd = broker.add_domain(name).expect("no memory for a domain");
+        let runtime = Runtime::start(Client::Open(Arc::new(broker.into()), pd));
         Self(runtime.expect("the broker knows it"))
     }
 
@@ -84,29 +85,29 @@ impl Domain {
     /// If there is no memory for it.
     pub fn connect_to(self, server: Self, options: impl Into<Options>) -> (Connection, Connection) {
         let runtimes = [self.0, server.0];
-        let (broker, callers) = match runtimes.map(|runtime| &*runtime.client) {
-            [Client::Local(broker, near), Client::Local(other, far)]
+        let (broker, pds) = match runtimes.map(|runtime| &*runtime.client) {
+            [Client::Open(broker, near), Client::Open(other, far)]
                 if Arc::ptr_eq(broker, other) =>
             {
                 (broker.clone(), [*near, *far])
             }
             // They share no broker here, so the connection gets one of its own.
             _ => {
-                let mut broker = Broker::new(Scope::Threads);
+                let mut broker = OpenBroker::new(Scope::Threads);
                 let add = |runtime: &Runtime| {
                     let mut identity = runtime.start.identity.clone();
                     // It has no pools, so no buffer may pass.
                     identity.member = u32::MAX;
                     broker.add_record(identity, runtime.mailbox.clone())
                 };
-                let callers = runtimes.map(add);
-                (Arc::new(Mutex::new(broker)), callers)
+                let pds = runtimes.map(add);
+                (Arc::new(Mutex::new(broker)), pds)
             }
         };
         let pair = || {
-            let [near, far] = lock(&broker).pair(callers.map(|it| it.pd), options.into())?;
+            let [near, far] = lock(&broker).pair(pds, options.into())?;
             let open = |role: Role, (end, memory): (_, Vec<_>)| {
-                let client = Client::Local(broker.clone(), callers[role as usize]).into();
+                let client = Client::Open(broker.clone(), pds[role as usize]).into();
                 let memory = Attached::Mapped(memory.into_iter());
                 runtimes[role as usize].open(&client, role, None, end, memory)
             };
@@ -170,7 +171,7 @@ impl Domain {
     /// Its threads run on, and find their connections and listeners gone. Unlike the dead, they can
     /// still take what was left in a ring.
     pub fn crash(self) {
-        self.0.crash();
+        self.0.end_as(Ending::Panicked);
     }
 
     /// How many doorbells it has rung and received, and how often it has slept.

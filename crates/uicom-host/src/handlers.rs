@@ -9,12 +9,16 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicU32, AtomicUsize};
 
 use uicom::{Arm, Error, Handler, Progress};
+use uicom_plan::boot::Preemption;
 
 use crate::mailbox::Mailbox;
+use crate::signal_stack::SignalStack;
 use crate::sync::{Finally, lock, this_thread};
 
 /// How many messages a handler takes before another, or a thread that locks it, has a turn.
 const BUDGET: u32 = 64;
+/// Twice the most that a system file can ask for, since frames are larger without optimisation.
+pub(crate) const STACK_SIZE: usize = 32 << 20;
 
 thread_local! {
     /// Whether this thread runs a handler, or keeps some from running.
@@ -114,7 +118,12 @@ impl Handlers {
         let outer = INSIDE.replace(true);
         let _leave = Finally(|| {
             INSIDE.set(outer);
-            self.mailbox.bells.set_handling(self.count() > 0);
+            let has_any = self.count() > 0;
+            self.mailbox.bells.set_handling(has_any);
+            self.mailbox.activity.set_preemption(match has_any {
+                true => Preemption::Handlers,
+                false => Preemption::None,
+            });
             self.holder.store(0, Relaxed);
         });
         f()
@@ -125,7 +134,8 @@ impl Handlers {
         lock(&self.list).entries.len()
     }
 
-    /// Starts to run a handler that is armed. `on_panic` is called if any of them panics.
+    /// Starts to run a handler that is armed. A new thread first calls `on_start`, and `on_panic` if
+    /// any handler panics.
     ///
     /// # Safety
     ///
@@ -134,6 +144,7 @@ impl Handlers {
     pub(crate) unsafe fn add<'a>(
         &'static self,
         handler: NonNull<dyn Handler + Send + 'a>,
+        on_start: impl FnOnce() + Send + 'static,
         on_panic: impl Fn() + Send + 'static,
     ) -> Result<HandlerId, Error> {
         // SAFETY: only the lifetime changes, and the caller answers for that.
@@ -142,7 +153,12 @@ impl Handlers {
             let mut list = lock(&self.list);
             if !list.has_thread {
                 let thread = std::thread::Builder::new().name("uicom handlers".into());
-                (thread.spawn(move || self.run(on_panic))).or(Err(Error::OutOfResources))?;
+                let run = move || {
+                    let _stack = SignalStack::new();
+                    on_start();
+                    self.run(on_panic);
+                };
+                (thread.stack_size(STACK_SIZE).spawn(run)).or(Err(Error::OutOfResources))?;
                 list.has_thread = true;
             }
             list.ids += 1;
@@ -203,6 +219,12 @@ impl Handlers {
 
     pub(crate) fn rounds(&self) -> u32 {
         self.rounds.load(Acquire)
+    }
+
+    /// Whether they have done all that they have been told of.
+    pub(crate) fn are_idle(&self) -> bool {
+        let list = lock(&self.list);
+        !list.has_thread || list.idle_at == Some(self.work())
     }
 
     /// Changes whenever a handler may have something to do.

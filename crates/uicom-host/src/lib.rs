@@ -23,7 +23,9 @@
 //! | a service and one client | [`serve`] |
 //! | both ends of a connection | [`pair`], [`channel`] |
 //! | named services, several clients, preemptive handlers, crashes | a [`System`] and its [`Domain`]s |
-//! | the same between processes | [`System::with_processes`] |
+//! | the grants, sizes, quotas and regions of a system file | [`System::from_file`] |
+//! | a `uicom_pd::Pd` | `Pd::from` a [`Domain`], or [`System::spawn`] |
+//! | domains in other processes | [`System::with_processes`] |
 //! | pools of buffers | [`System::add_pool`], [`Domain::pool`] |
 //! | a hostile peer | [`Domain::tap`] |
 //!
@@ -37,14 +39,18 @@ mod broker;
 mod client;
 mod domain;
 mod end;
+mod grants;
 mod handlers;
 mod installed;
 mod mailbox;
 mod memory;
 mod options;
+mod process;
 mod protocol;
 mod runtime;
+mod signal_stack;
 mod socket;
+mod supervisor;
 mod sync;
 mod system;
 mod tap;
@@ -65,8 +71,20 @@ pub use uicom::platform::Delivery;
 #[doc(hidden)]
 pub mod internal {
     pub use crate::handlers::{HandlerId, Handlers, may_wait};
-    pub use crate::protocol::Refusal;
+    pub use crate::process::{become_domain, exit};
+    pub use crate::protocol::{Refusal, Start, Words};
     pub use crate::runtime::Runtime;
+    pub use crate::supervisor::{Launcher, supervise};
+
+    /// What a domain is made of.
+    pub fn runtime_of(domain: crate::Domain) -> &'static Runtime {
+        domain.0
+    }
+
+    /// The reverse of [`runtime_of`].
+    pub fn domain_of(runtime: &'static Runtime) -> crate::Domain {
+        crate::Domain(runtime)
+    }
 }
 
 /// Holds the ends that the functions below make, so that one `Select` can wait for any of them.

@@ -52,6 +52,15 @@ impl Segment {
         })))
     }
 
+    /// Like [`Segment::new`], but it starts with as much of `data` as fits.
+    pub(crate) fn filled(len: usize, data: &[u8], scope: Scope) -> io::Result<Self> {
+        let segment = Self::new(len, scope)?;
+        let start: *mut u8 = segment.bytes().as_ptr().cast();
+        // SAFETY: it has that many bytes, and nothing else refers to them yet.
+        unsafe { start.copy_from_nonoverlapping(data.as_ptr(), data.len().min(len)) };
+        Ok(segment)
+    }
+
     /// Maps the whole of a file that the broker made with [`Segment::new`].
     pub(crate) fn map(file: &OwnedFd, writable: bool) -> io::Result<Self> {
         let mapping = match writable {

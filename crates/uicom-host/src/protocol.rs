@@ -6,16 +6,26 @@
 use std::io;
 
 use serde::{Deserialize, Serialize};
-use uicom_plan::protocol::{Budget, Doorbell};
+use uicom_plan::protocol::{Budget, Doorbell, Ending, Level};
+use uicom_plan::supervision::MAX_FRAMES;
 
 use crate::memory::Segment;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
+#[expect(
+    clippy::large_enum_variant,
+    reason = "a signal's handler cannot allocate"
+)]
 pub(crate) enum Request<'a> {
     /// Gives a [`Start`] and the domain's mailbox.
     Start,
-    /// Ends the domain as a crash would, though its threads run on.
-    Crash,
+    /// Takes back all that the domain holds, though its threads run on.
+    End(Ending),
+    /// Says why the process is about to end. Never answered.
+    LastWords(LastWords<'a>),
+    Log(Level, &'a str),
+    /// The body of a record for the tool.
+    Report(&'a str),
 
     /// Claims a service. Gives a [`Listener`].
     Listen(&'a str),
@@ -37,7 +47,67 @@ pub(crate) enum Request<'a> {
     FindPool(&'a str),
     /// Gives a [`Pool`], its data, and each member's ledger.
     Pool(u8),
+    /// Gives the index of the domain's first map of a region, a `usize`.
+    Region(&'a str),
+    /// Gives the address in the program's file and the value of the setvar with this index, an
+    /// `Option<(u64, u64)>`.
+    SetVar(usize),
+    /// Gives a [`Map`] and its memory.
+    Map(usize),
+    /// These two are always refused, but not for the same reason if the file grants them.
+    IoPorts(usize),
+    Irq(u8),
+
+    Notify(u8),
+    /// Begins a protected call on a channel. The mailbox says when it has an outcome.
+    Call(u8, Words),
+    /// Gives that outcome, an `Option<Words>`.
+    TakeAnswer,
+    /// Gives the oldest protected call that waits and its channel, an `Option<(u8, Words)>`.
+    Receive,
+    /// Answers the call that was last received, or fails it.
+    Answer(Option<Words>),
+
+    /// Gives how a child last ended, an `Option<Ending>`, and clears its bit.
+    ChildEnding(u8),
+    RestartChild(u8),
+    StopChild(u8),
 }
+
+/// The label and the words of a protected call, or of its answer.
+pub type Words = (u64, Vec<u64>);
+
+/// Why a process ends, other than by returning from `main`.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) enum LastWords<'a> {
+    Failed(&'a str),
+    Panicked(&'a str, Trace),
+    Signalled(Signal, Trace),
+}
+
+/// A signal that a process has caught.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub(crate) struct Signal {
+    pub(crate) number: i32,
+    /// Its `si_code`, which is above zero if the process brought it on itself.
+    pub(crate) code: i32,
+    pub(crate) address: u64,
+    pub(crate) access: Access,
+}
+
+/// What an instruction that faulted was doing.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) enum Access {
+    Unknown,
+    Read,
+    Write,
+    Jump,
+    /// Using its stack, beyond the end.
+    Push,
+}
+
+/// A backtrace, as addresses of the program's file. Zeros fill the rest.
+pub(crate) type Trace = [u64; MAX_FRAMES];
 
 /// Why the broker did not do what was asked.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, thiserror::Error)]
@@ -49,6 +119,10 @@ pub enum Refusal {
     Listening,
     #[error("{MAX_BACKLOG} connections are waiting to be accepted")]
     BacklogFull,
+    #[error("on Linux there are no I/O ports, interrupts or physical addresses")]
+    Device,
+    #[error("only a supervisor can stop or start a child")]
+    NoSupervisor,
     #[error("the domain has ended, or the process that started it has")]
     Ended,
     #[error("{}", io::Error::from_raw_os_error(*.0))]
@@ -58,6 +132,7 @@ pub enum Refusal {
 /// How many connections may wait for one service.
 pub(crate) const MAX_BACKLOG: usize = 4096;
 
+pub(crate) const NOT_GRANTED: Refusal = Refusal::Root(uicom_plan::protocol::Refusal::NotGranted);
 pub(crate) const INVALID: Refusal = Refusal::Root(uicom_plan::protocol::Refusal::Invalid);
 
 impl From<io::Error> for Refusal {
@@ -75,7 +150,7 @@ impl Refusal {
             Self::Root(Root::Quota) | Self::BacklogFull => Kind::QuotaExceeded,
             Self::Root(Root::Exhausted) => Kind::OutOfMemory,
             Self::Root(Root::ServerClosed | Root::ServerCrashed) => Kind::ConnectionRefused,
-            Self::Root(Root::NoUintr) => Kind::Unsupported,
+            Self::Root(Root::NoUintr) | Self::Device | Self::NoSupervisor => Kind::Unsupported,
             Self::Root(Root::Invalid) => Kind::InvalidInput,
             Self::Listening => Kind::AddrInUse,
             Self::Ended => Kind::BrokenPipe,
@@ -95,6 +170,16 @@ impl Reply {
         Self::with_memory(result.map(|value| (value, Vec::new())))
     }
 
+    pub(crate) fn refusal(refusal: Refusal) -> Self {
+        Self::new::<()>(Err(refusal))
+    }
+
+    /// For a value that may not be there, and then has no memory.
+    pub(crate) fn maybe<T: Serialize>(result: Result<Option<(T, Vec<Segment>)>, Refusal>) -> Self {
+        let result = result.map(Option::unzip);
+        Self::with_memory(result.map(|(value, memory)| (value, memory.unwrap_or_default())))
+    }
+
     pub(crate) fn with_memory<T: Serialize>(result: Result<(T, Vec<Segment>), Refusal>) -> Self {
         let (result, memory) = match result {
             Ok((value, memory)) => (Ok(value), memory),
@@ -106,9 +191,29 @@ impl Reply {
 }
 
 /// What a domain knows of itself.
-#[derive(Serialize, Deserialize)]
-pub(crate) struct Start {
+#[derive(Debug, Default, Serialize, Deserialize)]
+pub struct Start {
     pub(crate) identity: Peer,
+    /// The core that the system file gives it.
+    pub cpu: usize,
+    /// How many cores the system file uses, or the machine has if that is more.
+    pub cpus: usize,
+    /// How many times it has been restarted.
+    pub restarts: u32,
+    /// The ids of its channels, as a mask.
+    pub channels: u64,
+    /// The ids of its children, as a mask.
+    pub children: u64,
+    pub(crate) maps: usize,
+    pub(crate) stack_size: u64,
+}
+
+/// A region as the system file maps it.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Map {
+    pub(crate) vaddr: u64,
+    pub(crate) write: bool,
+    pub(crate) execute: bool,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -140,7 +245,7 @@ pub(crate) struct End {
 }
 
 /// Who a domain is.
-#[derive(Clone, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub(crate) struct Peer {
     pub(crate) id: u32,
     /// The id by which pools list it, which a restart keeps.

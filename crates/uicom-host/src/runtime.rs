@@ -1,10 +1,11 @@
 //! One domain, and the platform of its channels. `Domain` and `uicom_pd::Pd` are both made of it.
 
+use std::cell::Cell;
 use std::collections::{BTreeMap, HashMap};
 use std::pin::Pin;
 use std::ptr::NonNull;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed};
-use std::sync::atomic::{AtomicBool, AtomicU64};
+use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize};
 use std::sync::{Arc, Mutex, OnceLock};
 use std::task::Waker;
 
@@ -18,7 +19,7 @@ use uicom::{
     Budget, Connection, Error, Feature, Geometry, Handler, Instant, Listener, Peer, Pool, Wait,
 };
 use uicom_plan::boot::Doing;
-use uicom_plan::protocol::{Doorbell, Refusal as Root};
+use uicom_plan::protocol::{Doorbell, Ending, Refusal as Root, Region};
 
 use crate::client::{Attached, Client};
 use crate::end::End;
@@ -26,31 +27,50 @@ use crate::handlers::{self, HandlerId, Handlers, may_wait};
 use crate::mailbox::{Mailbox, now};
 use crate::memory::{Rings, Scope, Segment};
 use crate::protocol::{self, Refusal, Request, Start};
-use crate::sync::lock;
+use crate::sync::{lock, this_thread};
 use crate::wakers::Wakers;
 
 /// Tells apart the ends and listeners of all domains, as the second half of a [`Link`]. The first
 /// half is the broker's id.
 static SERIALS: AtomicU64 = AtomicU64::new(1);
 
+/// The domain that this process is, if a supervisor started it.
+pub(crate) static OF_PROCESS: OnceLock<&'static Runtime> = OnceLock::new();
+
+thread_local! {
+    static CURRENT: Cell<Option<&'static Runtime>> = const { Cell::new(None) };
+}
+
+/// A pool, and the domain's own ledger there.
+type MappedPool = (Pool, &'static [AtomicU64]);
+
 /// One domain. Programs can reach it as a [`Platform`], so it looks every [`Link`] up.
 pub struct Runtime {
-    pub(crate) start: Start,
+    /// What it was told of itself.
+    pub start: Start,
     pub(crate) client: Arc<Client>,
     pub(crate) mailbox: Mailbox,
     pub(crate) sent: AtomicU64,
     pub(crate) sleeps: AtomicU64,
+    /// How many notifications it has taken.
+    pub(crate) notifications: AtomicU64,
+    /// The thread whose waits it tells a supervisor of, or zero.
+    pub(crate) main_thread: AtomicUsize,
+    /// Whether Microkit's event loop is running.
+    pub is_in_event_loop: AtomicBool,
+    /// Each of its maps that is in place, by index.
+    pub(crate) maps: Mutex<HashMap<usize, Region>>,
     /// Its handlers.
     pub handlers: Handlers,
     wakers: Wakers,
     expiry: Expiry,
-    crashed: AtomicBool,
+    pub(crate) has_ended: AtomicBool,
     /// By serial.
     ends: Mutex<BTreeMap<u64, Arc<End>>>,
     /// By listener and client, so that one outlasts the client's connections and restarts.
     accounts: Mutex<HashMap<(u32, u32, Budget), &'static Account>>,
-    /// Each pool that it has used, by number, and its own ledger there.
-    pools: Box<[OnceLock<(Pool, &'static [AtomicU64])>]>,
+    /// Each pool that it has used, by number.
+    pools: Box<[OnceLock<MappedPool>]>,
     /// `self`, for the methods of `Platform`, which get only a short borrow.
     this: OnceLock<&'static Self>,
 }
@@ -65,17 +85,31 @@ impl Runtime {
             client: client.into(),
             sent: 0.into(),
             sleeps: 0.into(),
+            notifications: 0.into(),
+            main_thread: 0.into(),
+            is_in_event_loop: false.into(),
+            maps: Mutex::default(),
             handlers: Handlers::new(mailbox.clone()),
             wakers: Wakers::new(mailbox.clone()),
             mailbox,
             expiry: Expiry::new(),
-            crashed: false.into(),
+            has_ended: false.into(),
             ends: Mutex::default(),
             accounts: Mutex::default(),
             pools: (0..PoolParts::MAX_POOLS).map(|_| OnceLock::new()).collect(),
             this: OnceLock::new(),
         }));
         Ok(runtime.this.get_or_init(|| runtime))
+    }
+
+    /// The domain that this thread last entered, or else the one that this process is.
+    pub fn current() -> Option<&'static Self> {
+        CURRENT.get().or(OF_PROCESS.get().copied())
+    }
+
+    /// Makes it the [current](Runtime::current) one.
+    pub fn enter(&'static self) {
+        CURRENT.set(Some(self));
     }
 
     /// Its name.
@@ -154,8 +188,8 @@ impl Runtime {
         });
         let link = Link(grant.id.into(), SERIALS.fetch_add(1, Relaxed));
         lock(&self.ends).insert(link.1, end.clone());
-        if self.crashed.load(Acquire) {
-            let _ = client.ask::<()>(Request::Crash);
+        if self.has_ended.load(Acquire) {
+            let _ = client.ask::<()>(Request::End(Ending::Panicked));
         }
 
         let words = end.rings.words();
@@ -189,14 +223,11 @@ impl Runtime {
         self.pool_and_ledger(name).map(|(pool, _)| pool)
     }
 
-    pub(crate) fn pool_and_ledger(
-        &'static self,
-        name: &str,
-    ) -> Result<(Pool, &'static [AtomicU64]), Refusal> {
+    pub(crate) fn pool_and_ledger(&'static self, name: &str) -> Result<MappedPool, Refusal> {
         self.map_pool(self.client.ask(Request::FindPool(name))?)
     }
 
-    fn map_pool(&'static self, number: u8) -> Result<(Pool, &'static [AtomicU64]), Refusal> {
+    fn map_pool(&'static self, number: u8) -> Result<MappedPool, Refusal> {
         let place = (self.pools.get(usize::from(number))).ok_or(protocol::INVALID)?;
         if let Some(&known) = place.get() {
             return Ok(known);
@@ -226,18 +257,20 @@ impl Runtime {
         &'static self,
         handler: NonNull<H>,
     ) -> Result<HandlerId, Error> {
+        let crash = || self.end_as(Ending::Panicked);
         // SAFETY: the caller says so.
-        unsafe { self.handlers.add(handler, || self.crash()) }
+        unsafe { self.handlers.add(handler, || self.enter(), crash) }
     }
 
-    pub(crate) fn crash(&self) {
-        if self.crashed.swap(true, AcqRel) {
+    /// Gives up all that it holds. Its threads run on.
+    pub(crate) fn end_as(&self, ending: Ending) {
+        if self.has_ended.swap(true, AcqRel) {
             return;
         }
         let ends = Vec::from_iter(lock(&self.ends).values().map(|end| end.client.clone()));
         for client in [self.client.clone()].into_iter().chain(ends) {
             // A refusal means that this broker knows already.
-            let _ = client.ask::<()>(Request::Crash);
+            let _ = client.ask::<()>(Request::End(ending));
         }
     }
 
@@ -275,11 +308,46 @@ impl Runtime {
     }
 
     /// Sleeps until the deadline or `awake`.
-    pub(crate) fn sleep(&self, _: Doing, deadline: Option<Instant>, awake: impl Fn() -> bool) {
-        if !awake() {
-            self.sleeps.fetch_add(1, Relaxed);
-            self.mailbox.sleep_until(deadline, awake);
+    pub fn sleep(&self, doing: Doing, deadline: Option<Instant>, awake: impl Fn() -> bool) {
+        if awake() {
+            return;
         }
+        self.sleeps.fetch_add(1, Relaxed);
+        if self.main_thread.load(Relaxed) != this_thread() {
+            return self.mailbox.sleep_until(deadline, awake);
+        }
+        let (activity, is_timed) = (&self.mailbox.activity, deadline.is_some());
+        activity.set(doing, is_timed);
+        self.mailbox.sleep_until(deadline, || {
+            // Before the look, since a handler that has just gone idle may have ended the wait.
+            let probe = self.probe_to_answer();
+            let is_awake = awake();
+            if let (Some(probe), false) = (probe, is_awake) {
+                self.answer(probe, doing, is_timed);
+            }
+            is_awake
+        });
+        activity.set(Doing::Running, false);
+    }
+
+    /// The supervisor's probe, if there is a new one. Handlers run beside the main thread here, so
+    /// it is in no deadlock while one has work.
+    fn probe_to_answer(&self) -> Option<u32> {
+        let probe = self.mailbox.probe.load(Acquire);
+        (!self.mailbox.activity.has_answered(probe) && self.handlers.are_idle()).then_some(probe)
+    }
+
+    /// Says that the main thread has looked for work, found none, and goes on waiting.
+    #[cold]
+    fn answer(&self, probe: u32, doing: Doing, is_timed: bool) {
+        let ends = lock(&self.ends);
+        let meters = ends.values().filter_map(|end| end.meter.get());
+        // SAFETY: `close` takes an end out of the list before its memory goes.
+        let traffic: u64 = meters.map(|meter| u64::from(unsafe { meter.read() })).sum();
+        let progress = traffic.wrapping_add(self.notifications.load(Relaxed));
+        self.mailbox
+            .activity
+            .answer(probe, doing, is_timed, progress);
     }
 
     fn this(&self) -> &'static Self {
@@ -327,6 +395,15 @@ impl Platform for Runtime {
         Some(&self.mailbox.bells)
     }
 
+    fn spin(&self, subject: Subject, deadline: Option<Instant>) {
+        // Anything else may become ready by itself.
+        if let (Subject::Connection(_), Some(probe)) = (subject, self.probe_to_answer())
+            && self.main_thread.load(Relaxed) == this_thread()
+        {
+            self.answer(probe, doing(subject), deadline.is_some());
+        }
+    }
+
     fn poke(&self, line: u8) {
         self.mailbox.ring(line % 64);
     }
@@ -340,6 +417,7 @@ impl Platform for Runtime {
 
     fn park(&self, park: &Park<'_>) {
         if park.polled || !matches!(park.wait, Wait::Adaptive | Wait::Block) {
+            self.spin(park.subject, park.deadline);
             return std::thread::yield_now();
         }
         let rung = || self.mailbox.bells.count() != park.seen;
@@ -375,11 +453,11 @@ impl Platform for Runtime {
     }
 
     fn is_crashing(&self) -> bool {
-        std::thread::panicking() || self.crashed.load(Acquire)
+        std::thread::panicking() || self.has_ended.load(Acquire)
     }
 
     fn accept(&self, Link(number, _): Link) -> Result<Option<Connection>, Error> {
-        if self.crashed.load(Acquire) {
+        if self.has_ended.load(Acquire) {
             return Err(Error::Closed);
         }
         if self.mailbox.waiting.load(Acquire) >> (number % 64) & 1 == 0 {
@@ -404,7 +482,7 @@ impl Platform for Runtime {
     }
 
     fn pool(&self, number: u8) -> Option<Pool> {
-        let is_member = self.pools() >> (number % 64) & 1 == 1 && !self.crashed.load(Relaxed);
+        let is_member = self.pools() >> (number % 64) & 1 == 1 && !self.has_ended.load(Relaxed);
         is_member.then(|| Some(self.this().map_pool(number).ok()?.0))?
     }
 

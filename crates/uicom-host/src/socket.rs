@@ -8,7 +8,7 @@ use std::process::{Child, Command};
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 
-use rustix::io::{FdFlags, fcntl_setfd, retry_on_intr};
+use rustix::io::{Errno, FdFlags, fcntl_setfd, retry_on_intr};
 use rustix::net::{
     self, AddressFamily, RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, ReturnFlags,
     SendAncillaryBuffer, SendAncillaryMessage, SendFlags, SocketFlags, SocketType,
@@ -96,10 +96,14 @@ impl Socket {
     pub(crate) fn receive<'a>(&self, buffer: &'a mut [u8]) -> io::Result<(&'a [u8], Vec<OwnedFd>)> {
         let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(MAX_FILES))];
         let mut control = RecvAncillaryBuffer::new(&mut space);
-        let received = retry_on_intr(|| {
+        let received = loop {
             let data = &mut [IoSliceMut::new(buffer)];
-            net::recvmsg(self, data, &mut control, RecvFlags::CMSG_CLOEXEC)
-        })?;
+            match net::recvmsg(self, data, &mut control, RecvFlags::CMSG_CLOEXEC) {
+                // A reset is reported once, ahead of the last packets of a process that has died.
+                Err(Errno::INTR | Errno::CONNRESET) => {}
+                result => break result?,
+            }
+        };
         let mut files = Vec::new();
         for message in control.drain() {
             if let RecvAncillaryMessage::ScmRights(attached) = message {

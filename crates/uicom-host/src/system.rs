@@ -1,24 +1,27 @@
 //! A set of domains, and their broker.
 
+use std::collections::HashMap;
 use std::process::{Child, Command};
 use std::sync::{Arc, Mutex, mpsc};
 use std::{fmt, io, thread};
 
 use uicom_plan::protocol::Ending;
+use uicom_plan::supervision::Life;
 
-use crate::broker::{Broker, Caller};
+use crate::broker::{FileBroker, OpenBroker};
 use crate::client::Client;
 use crate::domain::Domain;
+use crate::handlers::STACK_SIZE;
 use crate::memory::Scope;
 use crate::options::{Member, Options};
 use crate::runtime::Runtime;
 use crate::socket::{MAX_PACKET, Socket};
-use crate::sync::lock;
+use crate::sync::{Finally, lock};
 
 /// A set of [`Domain`]s that find each other's services by name.
 ///
-/// Any domain may connect to or listen on any name. Two systems share nothing, so tests that each
-/// make their own can run at once.
+/// Unless it comes [from a file](System::from_file), any domain may connect to or listen on any
+/// name. Two systems share nothing, so tests that each make their own can run at once.
 ///
 /// ```
 /// use uicom::Channel;
@@ -33,23 +36,69 @@ use crate::sync::lock;
 /// # Ok::<(), Box<dyn std::error::Error>>(())
 /// ```
 #[derive(Clone)]
-pub struct System(Arc<Mutex<Broker>>);
+pub struct System(Kind);
+
+#[derive(Clone)]
+enum Kind {
+    Open(Arc<Mutex<OpenBroker>>),
+    /// With the latest run of each domain that has been asked for, by name.
+    #[cfg_attr(
+        not(feature = "system-file"),
+        expect(dead_code, reason = "no file is read")
+    )]
+    File(Arc<Mutex<FileBroker>>, Arc<Mutex<HashMap<String, Domain>>>),
+}
 
 impl System {
     /// A system within this process.
     pub fn new() -> Self {
-        Self(Arc::new(Broker::new(Scope::Threads).into()))
+        Self(Kind::Open(Arc::new(OpenBroker::new(Scope::Threads).into())))
     }
 
     /// A system that can also have domains in [other processes](System::spawn_process). Each of its
     /// domains and connections takes a file descriptor of this one.
     pub fn with_processes() -> Self {
-        Self(Arc::new(Broker::new(Scope::Processes).into()))
+        Self(Kind::Open(Arc::new(
+            OpenBroker::new(Scope::Processes).into(),
+        )))
+    }
+
+    /// The system that a file describes, within this process. Under `cargo test`, a relative path
+    /// starts at the package.
+    ///
+    /// Its grants, geometries, quotas, pools, regions and channels apply. Nothing runs until a test
+    /// [spawns](System::spawn) it or takes its [domain](System::domain), and setvars are not set.
+    #[cfg(feature = "system-file")]
+    pub fn from_file(path: impl AsRef<std::path::Path>) -> io::Result<Self> {
+        use uicom_system::{Description, Platform};
+
+        // As for the target, so that a driver elsewhere in the system does not prevent a test.
+        let description = Description::load(path.as_ref(), &Platform::Uicom).map_err(|errors| {
+            io::Error::new(io::ErrorKind::InvalidData, Readable(errors.to_string()))
+        })?;
+        let data = |file| std::fs::read(description.data_path(file));
+        // The test harness captures this, and shows it if the test fails.
+        let output = Box::new(|line: fmt::Arguments<'_>| eprintln!("{line}"));
+        let broker = FileBroker::new(description.system().clone(), data, Scope::Threads, output)?;
+        Ok(Self(Kind::File(Arc::new(broker.into()), Arc::default())))
+    }
+
+    #[track_caller]
+    fn open(&self) -> &Mutex<OpenBroker> {
+        match &self.0 {
+            Kind::Open(broker) => broker,
+            Kind::File(..) => panic!("a system that comes from a file has only what the file says"),
+        }
     }
 
     /// Sets the options of later connections to `service`.
+    ///
+    /// # Panics
+    ///
+    /// If the system comes from a file.
+    #[track_caller]
     pub fn set_options(&self, service: &str, options: impl Into<Options>) -> &Self {
-        lock(&self.0).set_options(service, options.into());
+        lock(self.open()).set_options(service, options.into());
         self
     }
 
@@ -57,23 +106,76 @@ impl System {
     ///
     /// A client that connects before its server listens takes that server to be the member with the
     /// service's name.
+    ///
+    /// # Panics
+    ///
+    /// If the system comes from a file.
+    #[track_caller]
     pub fn add_pool(&self, name: &str, buffer_size: usize, members: &[Member]) -> io::Result<()> {
-        lock(&self.0).add_pool(name, buffer_size, members)
+        lock(self.open()).add_pool(name, buffer_size, members)
     }
 
     /// A new domain. Ids count from zero, in the order of these calls.
+    ///
+    /// In a system from a file it is the protection domain of that name: the same one each time
+    /// while that runs, and a restart of it once it has ended.
     ///
     /// Channels refer to their platform for ever, so each domain leaks about 8 KiB.
     ///
     /// # Panics
     ///
-    /// If there is no memory for it.
+    /// If the file has no such domain, or there is no memory for it.
+    #[track_caller]
     pub fn domain(&self, name: &str) -> Domain {
-        let caller = lock(&self.0)
-            .add_domain(name)
-            .expect("no memory for a domain");
-        let runtime = Runtime::start(Client::Local(self.0.clone(), caller));
-        Domain(runtime.expect("the broker knows it"))
+        let start = |client| Domain(Runtime::start(client).expect("the broker knows it"));
+        let (shared, mut latest) = match &self.0 {
+            Kind::Open(broker) => {
+                let pd = lock(broker)
+                    .add_domain(name)
+                    .expect("no memory for a domain");
+                return start(Client::Open(broker.clone(), pd));
+            }
+            Kind::File(broker, latest) => (broker, lock(latest)),
+        };
+        let mut broker = lock(shared);
+        let Some((pd, _)) = broker.system.pds().find(|(_, spec)| spec.name == name) else {
+            let names = Vec::from_iter(broker.system.pds.iter().map(|spec| &spec.name));
+            panic!("the system file has no protection domain {name:?}, only {names:?}");
+        };
+        if broker.domain(pd).life != Life::Running {
+            broker.start(pd).expect("no memory for a domain");
+            let client = Client::File(shared.clone(), pd, broker.domain(pd).restarts());
+            drop(broker);
+            latest.insert(name.into(), start(client));
+        }
+        latest[name]
+    }
+
+    /// Runs a program's `main` on a thread, as the [domain](System::domain) of this name. It may
+    /// take a [`Domain`] or a `uicom_pd::Pd`.
+    ///
+    /// When `main` returns, the domain has exited. If it panics, the domain has crashed.
+    #[track_caller]
+    pub fn spawn<P: From<Domain>, T: Send + 'static>(
+        &self,
+        name: &str,
+        main: impl FnOnce(P) -> T + Send + 'static,
+    ) -> thread::JoinHandle<T> {
+        let domain = self.domain(name);
+        let run = move || {
+            let _end = Finally(|| {
+                domain.0.end_as(match thread::panicking() {
+                    true => Ending::Panicked,
+                    false => Ending::Exited,
+                });
+            });
+            main(domain.into())
+        };
+        let thread = thread::Builder::new().name(name.replace('\0', " "));
+        thread
+            .stack_size(STACK_SIZE)
+            .spawn(run)
+            .expect("cannot start a thread")
     }
 
     /// Starts `command` as a new domain, which it finds with [`Domain::inherited`]. The system must
@@ -98,16 +200,16 @@ impl System {
         name: &str,
         open: impl FnOnce() -> io::Result<(Socket, T)> + Send + 'static,
     ) -> io::Result<T> {
-        if lock(&self.0).scope() != Scope::Processes {
+        if !matches!(&self.0, Kind::Open(broker) if lock(broker).scope() == Scope::Processes) {
             let text = "only a system from `System::with_processes` can have other processes";
             return Err(io::Error::new(io::ErrorKind::Unsupported, text));
         }
-        let (system, caller) = (self.clone(), lock(&self.0).add_domain(name)?);
+        let (system, pd) = (self.clone(), lock(self.open()).add_domain(name)?);
         let (opened, result) = mpsc::channel();
         let serve = move || match open() {
             Ok((socket, value)) => {
                 let _ = opened.send(Ok(value));
-                system.answer_all(&socket, caller);
+                system.answer_all(&socket, pd);
             }
             Err(error) => drop(opened.send(Err(error))),
         };
@@ -117,17 +219,30 @@ impl System {
         result.recv().map_err(io::Error::other)?
     }
 
-    fn answer_all(&self, socket: &Socket, caller: Caller) {
+    fn answer_all(&self, socket: &Socket, pd: usize) {
         let mut buffer = vec![0; MAX_PACKET];
         while let Ok((bytes, _)) = socket.receive(&mut buffer)
             && let Ok(request) = postcard::from_bytes(bytes)
         {
-            let reply = lock(&self.0).answer(caller, request);
+            let reply = lock(self.open()).answer(pd, request);
             if socket.send(&reply.bytes, &reply.memory).is_err() {
                 break;
             }
         }
-        lock(&self.0).reclaim(caller.pd, Ending::Faulted);
+        lock(self.open()).reclaim(pd, Ending::Faulted);
+    }
+}
+
+/// A text of several lines, which `unwrap` should show as it is.
+#[cfg(feature = "system-file")]
+#[derive(thiserror::Error)]
+#[error("{0}")]
+struct Readable(String);
+
+#[cfg(feature = "system-file")]
+impl fmt::Debug for Readable {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "\n{}", self.0)
     }
 }
 

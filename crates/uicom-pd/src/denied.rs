@@ -82,6 +82,13 @@ impl fmt::Display for Denied {
                 ": {error}: drop a connection, or raise `connections` or `max_connections`"
             ),
             Cause::Listening => write!(f, ": it has a listener already"),
+            Cause::NotOnLinux(uicom::Feature::Supervisor) => {
+                write!(
+                    f,
+                    ": on Linux that takes `cargo uicom run`, not a test's threads"
+                )
+            }
+            Cause::NotOnLinux(feature) => write!(f, ": {feature} is not available on Linux"),
             Cause::Error(_) => write!(f, ": {error}"),
         }
     }

@@ -5,6 +5,8 @@ use uicom_plan::report::Record;
 
 use crate::pd::Pd;
 pub use crate::runtime::run;
+#[cfg(not(any(uicom_sel4, uicom_microkit)))]
+pub use crate::sys::linux::start;
 #[cfg(not(uicom_microkit))]
 pub use crate::sys::root::internal::*;
 use crate::sys::{Backend, Domain};
@@ -33,26 +35,24 @@ macro_rules! __entry {
     };
 }
 
-/// Gives the host a `main` that says how to run the program.
+/// Gives the program its C `main`. A test has its own, and calls the program's if it likes.
 #[cfg(not(any(uicom_sel4, uicom_microkit)))]
 #[doc(hidden)]
 #[macro_export]
 macro_rules! __entry {
     ($run:expr) => {
-        const _: fn() -> ! = || $run;
+        const _: fn() -> ! = __uicom_main;
+
+        #[cfg_attr(not(test), unsafe(no_mangle))]
+        fn __uicom_main() -> ! {
+            $run
+        }
 
         #[cfg(not(test))]
         #[unsafe(export_name = "main")]
-        extern "C" fn __uicom_main() -> i32 {
-            $crate::internal::refuse_host()
+        extern "C" fn __uicom_start() -> i32 {
+            // SAFETY: this is where the program starts.
+            unsafe { $crate::internal::start(__uicom_main) }
         }
     };
-}
-
-/// Says how to run a protection domain, and gives the exit status.
-#[cfg(not(any(uicom_sel4, uicom_microkit)))]
-pub fn refuse_host() -> i32 {
-    std::eprintln!("error: this program is a protection domain, and runs only on seL4");
-    std::eprintln!("  = help: name it in a system file, then use `cargo uicom run FILE.system`");
-    2
 }

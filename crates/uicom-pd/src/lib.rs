@@ -1,4 +1,4 @@
-//! The runtime of a uicom protection domain on seL4.
+//! The runtime of a uicom protection domain, on seL4 or Linux.
 //!
 //! ```no_run
 //! use uicom_pd::{Error, Pd};
@@ -10,8 +10,9 @@
 //! ```
 //!
 //! Mark such a function [`main`], in a program that begins with `#![no_std]` and
-//! `#![cfg_attr(not(test), no_main)]`, and run it with `cargo uicom run`. Plain Cargo builds the same
-//! program for the host, where it can be checked and unit-tested but not run.
+//! `#![cfg_attr(not(test), no_main)]`, and run it with `cargo uicom run`. With `--machine host` the
+//! same program is a Linux process, and in plain `cargo test` a [`Pd`] comes from a
+//! `uicom_host::Domain`.
 //!
 //! The runtime provides the panic handler, the logger behind the `log` macros, the implementation
 //! of `critical-section` and, with the default feature `heap`, the global allocator.

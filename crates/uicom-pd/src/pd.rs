@@ -217,4 +217,14 @@ impl Pd {
     }
 }
 
+/// A real `Pd` for a test, in a system that [`uicom_host`] runs within the process.
+///
+/// `microkit::Channel` and `Child` belong to the `Pd` that their thread has made last.
+#[cfg(not(any(uicom_sel4, uicom_microkit)))]
+impl From<uicom_host::Domain> for Pd {
+    fn from(domain: uicom_host::Domain) -> Self {
+        Self(Domain::enter(domain))
+    }
+}
+
 const INSTALL: &str = "install a handler";

@@ -5,6 +5,8 @@ use core::fmt;
 
 use critical_section::Mutex;
 
+use crate::sys::{Backend, Domain};
+
 /// A value that the main thread and handlers share. It can be a `static`, or a local that a
 /// [scoped](crate::Pd::with_handler) handler borrows.
 pub struct Shared<T>(Mutex<RefCell<T>>);
@@ -22,9 +24,11 @@ impl<T> Shared<T> {
     /// If `f` locks the same value again.
     #[inline]
     pub fn lock<R>(&self, f: impl FnOnce(&mut T) -> R) -> R {
-        critical_section::with(|section| {
-            let value = self.0.borrow(section).try_borrow_mut();
-            f(&mut *value.expect("this value is already locked"))
+        Domain::around_critical_section(|| {
+            critical_section::with(|section| {
+                let value = self.0.borrow(section).try_borrow_mut();
+                f(&mut *value.expect("this value is already locked"))
+            })
         })
     }
 

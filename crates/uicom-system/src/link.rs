@@ -27,6 +27,35 @@ impl Description {
         }
     }
 
+    /// The system as Linux needs it, where a setvar's address is relative to its program's.
+    pub fn link_for_linux<'a>(
+        &self,
+        program: impl Fn(FileId) -> &'a [u8],
+    ) -> Result<System, Diagnostics> {
+        let (mut system, mut errors) = (self.system.clone(), self.missing_data.clone());
+        for (pd, places) in system.pds.iter_mut().zip(&self.places) {
+            let elf = Elf::parse(program(pd.image)).ok();
+            // One that was linked for seL4 has no C `main`, and its system calls would be Linux's.
+            let Some(elf) = elf.filter(|elf| elf.symbol_by_name("main").is_some()) else {
+                let error = Diagnostic::error(places.image.clone(), "this is no program for Linux");
+                errors.push(
+                    error.help("on Linux, a protection domain is a binary of this workspace"),
+                );
+                continue;
+            };
+            for (setvar, span) in pd.setvars.iter_mut().zip(&places.setvars) {
+                match word_called(&setvar.symbol, span, &elf, &segments(&elf)) {
+                    Ok((_, address)) => setvar.vaddr = address,
+                    Err(error) => errors.push(error),
+                }
+            }
+        }
+        match errors[..] {
+            [] => Ok(system),
+            _ => Err(Diagnostics::new(&self.source, &errors)),
+        }
+    }
+
     /// An error at the first place that names the program `file`. `known` are the paths that exist.
     pub fn image_error<'a>(
         &self,

@@ -11,4 +11,6 @@ pub enum Platform {
     Uicom,
     /// Microkit, on a board of the user's SDK.
     Microkit(Board),
+    /// Linux, where each protection domain is a process.
+    Linux,
 }

@@ -20,6 +20,9 @@ pub fn run<R>(pd: Pd, config: Config, body: impl FnOnce() -> R) -> Result<R, Err
 }
 
 fn begin(pd: Pd, config: Config) -> Result<(), Error> {
+    if !cfg!(uicom_sel4) {
+        return Err(Error::Unsupported);
+    }
     runtime::may_wait()?;
     if scheduler::is_running() {
         return Err(Error::AlreadyRunning);

@@ -125,6 +125,12 @@ pub enum Feature {
     /// An [account](crate::platform::Platform::account) for a client that has a budget.
     #[error("an account for a client's budget")]
     Account,
+    /// I/O ports, interrupts and physical addresses.
+    #[error("a device")]
+    Device,
+    /// Something that can stop and start other protection domains.
+    #[error("a supervisor")]
+    Supervisor,
 }
 
 /// A failed send. It holds the message unless the peer may have it.

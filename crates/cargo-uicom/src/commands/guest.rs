@@ -51,6 +51,15 @@ impl Guest {
         Ok((project, suite))
     }
 
+    /// Fails if an option is about a kernel or a serial port.
+    pub(super) fn check_for_linux(&self) -> Result<()> {
+        ensure!(
+            self.kernel_profile.is_none() && !self.debug_kernel && self.serial.is_none(),
+            "--kernel-profile, --debug-kernel and --serial are for seL4, not Linux"
+        );
+        Ok(())
+    }
+
     pub(super) fn build(&self, project: &Project, suite: &Suite) -> Result<Image> {
         crate::progress::status("Building", &suite.name);
         let mut image = project.build(suite)?;

@@ -64,6 +64,7 @@ const INDIRECT: &[&str] = &[
     "uicom-plan",
     "uicom-root",
     "uicom-supervisor",
+    "uicom-system",
     "uintr-caps",
 ];
 

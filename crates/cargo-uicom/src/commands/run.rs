@@ -5,10 +5,11 @@ use std::net::{Ipv4Addr, SocketAddrV4};
 use std::num::NonZeroU32;
 use std::time::Duration;
 
-use anyhow::{Result, ensure};
+use anyhow::{Result, bail, ensure};
 use uicom_system::Platform;
 
 use super::guest::Guest;
+use crate::options::machine_for;
 use crate::{Emulator, Forward, gdb, launch, progress, setup};
 
 /// Build a system, boot it and show its output; succeed only if it does
@@ -16,7 +17,7 @@ use crate::{Emulator, Forward, gdb, launch, progress, setup};
 pub(crate) struct Run {
     #[command(flatten)]
     guest: Guest,
-    /// The emulator [default: bochs, or qemu for Microkit]
+    /// The emulator, or the host [default: bochs, or qemu for Microkit]
     #[arg(long)]
     machine: Option<Emulator>,
     /// Stop after this long, and show who was waiting for whom [default: 120, or never for a
@@ -32,30 +33,50 @@ pub(crate) struct Run {
     /// Add a network card, and pass a port of 127.0.0.1 to the guest, such as tcp:8080:80
     #[arg(long, value_name = "tcp|udp:HOST:GUEST", value_parser = forward)]
     forward: Vec<Forward>,
-    /// Start stopped, in GDB, with the symbols of every program (QEMU only)
-    #[arg(long, conflicts_with = "timeout")]
-    gdb: bool,
+    /// Start stopped, in GDB, with the symbols of every program on QEMU. On the host, name one
+    /// protection domain
+    #[arg(
+        long,
+        value_name = "PD",
+        require_equals = true,
+        conflicts_with = "timeout"
+    )]
+    gdb: Option<Option<String>>,
 }
 
 impl Run {
     pub(crate) fn run(self) -> Result<()> {
         let (project, mut suite) = self.guest.find()?;
-        suite.for_debugger = self.gdb;
+        let is_debugged = self.gdb.is_some();
+        suite.for_debugger = is_debugged;
         let is_microkit = matches!(suite.platform, Platform::Microkit(_));
         ensure!(
-            !(self.gdb && is_microkit),
+            !(is_debugged && is_microkit),
             "--gdb does not work on Microkit"
         );
-        let usual = if self.gdb || is_microkit {
+        let usual = if is_debugged || is_microkit {
             Emulator::Qemu
         } else {
             suite.machines[0]
         };
-        let mut machine = suite.machine(self.machine.unwrap_or(usual));
-        ensure!(
-            !self.gdb || machine.emulator == Emulator::Qemu,
-            "--gdb works only with --machine qemu"
-        );
+        let emulator = machine_for(&suite.platform, self.machine)?.unwrap_or(usual);
+        let mut machine = suite.machine(emulator);
+        match (emulator, &self.gdb) {
+            (Emulator::Host, _) => {
+                self.guest.check_for_linux()?;
+                let has_sizes = self.cores.is_some() || self.memory.is_some();
+                ensure!(
+                    !has_sizes,
+                    "--cores and --memory are for an emulator, not Linux"
+                );
+                suite.set_platform(Platform::Linux);
+            }
+            (Emulator::Qemu, Some(Some(_))) => {
+                bail!("--gdb=PD is for --machine host; on QEMU, --gdb shows them all")
+            }
+            (Emulator::Bochs, Some(_)) => bail!("--gdb works only with --machine qemu or host"),
+            _ => {}
+        }
         let is_server = (machine.network.as_ref()).is_some_and(|network| !network.ready.is_empty());
         if let Some(seconds) = self.timeout.or(is_server.then_some(u32::MAX)) {
             machine.timeout = Duration::from_secs(seconds.into());
@@ -72,7 +93,10 @@ impl Run {
             launch::board::check(board, machine.emulator)?;
         }
         if let Some(file) = &suite.system {
-            uicom_system::Description::load(file, &suite.platform)?;
+            let description = uicom_system::Description::load(file, &suite.platform)?;
+            if let (Emulator::Host, Some(name)) = (emulator, &self.gdb) {
+                machine.debugged = Some(gdb::choose(description.system(), name.as_deref())?);
+            }
         }
         setup::prepare(&suite.platform, &[machine.emulator])?;
         let image = self.guest.build(&project, &suite)?;
@@ -80,7 +104,7 @@ impl Run {
             "Running",
             format_args!("{} on {}", suite.name, machine.emulator),
         );
-        if self.gdb {
+        if is_debugged {
             return gdb::debug(&image, machine);
         }
         let mut run = image.boot(&machine)?;

@@ -14,12 +14,14 @@ const X86_64: &str = "x86_64-unknown-linux-gnu";
 fn arch(platform: &Platform) -> Arch {
     match platform {
         Platform::Microkit(board) => board.arch(),
-        Platform::Uicom => Arch::X86_64,
+        Platform::Uicom | Platform::Linux => Arch::X86_64,
     }
 }
 
 pub(super) fn triple(platform: &Platform) -> &'static str {
     match arch(platform) {
+        // Naming a target keeps a sanitizer's flags from the macros and build scripts.
+        _ if matches!(platform, Platform::Linux) => "host-tuple",
         Arch::Aarch64 => "aarch64-unknown-none",
         Arch::Riscv64 => "riscv64gc-unknown-none-elf",
         Arch::X86_64 => X86_64,
@@ -30,6 +32,7 @@ pub(super) fn flags(platform: &Platform) -> Vec<&'static str> {
     let runtime = match platform {
         Platform::Uicom => ["--cfg=uicom_sel4", "--check-cfg=cfg(uicom_sel4)"],
         Platform::Microkit(_) => ["--cfg=uicom_microkit", "--check-cfg=cfg(uicom_microkit)"],
+        Platform::Linux => return Vec::new(),
     };
     let link = match arch(platform) {
         Arch::X86_64 => "-Clink-args=-nostartfiles -nostdlib -static -Wl,-z,norelro",

@@ -3,6 +3,7 @@
 pub(crate) mod board;
 mod bochs;
 mod datagrams;
+mod linux;
 mod qemu;
 mod relay;
 mod reservation;
@@ -16,6 +17,7 @@ use anyhow::{Context, Result};
 use uicom_kernel::MAX_CORES;
 use uicom_plan::protocol::MAX_STACK_BYTES;
 
+pub(crate) use linux::Processes;
 pub(crate) use relay::Relay;
 pub(crate) use reservation::Reservation;
 
@@ -56,6 +58,7 @@ impl Machine {
                 relays.extend(relay);
                 command
             }
+            Emulator::Host => unreachable!("the host is started as `Processes`"),
         };
         // Files are named relative to it, since neither emulator can quote every path.
         command.current_dir(directory).envs(&self.env);
@@ -67,6 +70,7 @@ impl Machine {
         match self.emulator {
             Emulator::Bochs => bochs::RESETS.iter().any(|text| log.contains(text)),
             Emulator::Qemu => exited_well && !log.contains(qemu::SIGNALLED),
+            Emulator::Host => false,
         }
     }
 }

@@ -13,10 +13,12 @@ pub enum Emulator {
     Bochs,
     /// Is faster, but has no user interrupts
     Qemu,
+    /// Emulates nothing: each protection domain is a Linux process
+    Host,
 }
 
 impl Emulator {
-    /// Every emulator.
+    /// Every emulator, which [`Emulator::Host`] is not.
     pub const ALL: &[Self] = &[Self::Bochs, Self::Qemu];
 }
 
@@ -25,6 +27,7 @@ impl fmt::Display for Emulator {
         f.write_str(match self {
             Self::Bochs => "bochs",
             Self::Qemu => "qemu",
+            Self::Host => "host",
         })
     }
 }

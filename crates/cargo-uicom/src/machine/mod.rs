@@ -41,12 +41,14 @@ pub struct Machine {
     pub medium: Option<Medium>,
     /// Whether the firmware is OVMF rather than a BIOS. It needs QEMU and a medium.
     pub uefi: bool,
-    /// Environment variables for the emulator.
+    /// Environment variables for the emulator, or on the host for each process.
     pub env: BTreeMap<String, String>,
     /// More arguments for QEMU.
     pub qemu_args: Vec<String>,
     /// More lines for Bochs's configuration.
     pub bochs_lines: Vec<String>,
+    /// On the host, the protection domain that waits until a debugger has attached to it.
+    pub(crate) debugged: Option<uicom_plan::system::PdId>,
 }
 
 /// A file that stands for something to boot from.
@@ -79,6 +81,7 @@ impl Machine {
             env: BTreeMap::new(),
             qemu_args: Vec::new(),
             bochs_lines: Vec::new(),
+            debugged: None,
         }
     }
 
@@ -88,6 +91,7 @@ impl Machine {
             within("cores", cores, CORES, "")?;
         }
         match self.emulator {
+            Emulator::Host => ensure!(self.network.is_none(), "on Linux there is no network card"),
             _ if self.memory == Self::ENOUGH_MEMORY => {}
             Emulator::Bochs => within("memory", self.memory, BOCHS_MEMORY, " MiB on Bochs")?,
             Emulator::Qemu => within("memory", self.memory, MEMORY, " MiB")?,

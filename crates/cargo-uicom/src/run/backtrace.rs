@@ -8,6 +8,7 @@ use crate::symbols::{Place, Symbols};
 
 /// How the functions start that lie above every panic and below every `main`, and so say nothing.
 const PLUMBING: &[&str] = &[
+    "<alloc::boxed::Box<dyn for<'a, 'b> core::ops::function::Fn<(&'a std::panic::PanicHookInfo",
     "__rustc::rust_begin_unwind",
     "__uicom_main",
     "_start",
@@ -15,12 +16,16 @@ const PLUMBING: &[&str] = &[
     "core::option::unwrap_failed",
     "core::panicking::",
     "core::result::unwrap_failed",
+    "std::panicking::",
+    "std::sys::backtrace::",
+    "uicom_host::process::",
     "uicom_pd::runtime::constructors::",
     "uicom_pd::runtime::end",
     "uicom_pd::runtime::entry",
     "uicom_pd::runtime::panic::",
     "uicom_pd::runtime::run",
     "uicom_pd::runtime::start",
+    "uicom_pd::sys::linux::start",
 ];
 
 /// The lines for one frame: a function and a place for each call that is inlined there.

@@ -1,4 +1,4 @@
-//! An emulator's process, and its serial port.
+//! An emulator's process or a system's own, and the serial port.
 
 use std::io::{self, BufRead, BufReader, ErrorKind, Read, Write};
 use std::net::{TcpListener, TcpStream};
@@ -9,6 +9,9 @@ use std::time::{Duration, Instant};
 use std::{fs, mem, thread};
 
 use anyhow::{Context, Result, bail};
+use uicom_plan::system::PdId;
+
+use crate::launch::Processes;
 
 /// A longer line is passed on in pieces.
 const MAX_LINE: usize = 0x1_0000;
@@ -19,12 +22,17 @@ const MOMENT: Duration = Duration::from_millis(1);
 
 /// A running emulator. Dropping this ends it.
 pub(super) struct Emulation {
-    child: Supervised,
+    guest: Guest,
     serial: BufReader<TcpStream>,
     /// What has arrived of the next line.
     partial: Vec<u8>,
     /// How much of its wait for the host's cores has been reported.
     held_up: Duration,
+}
+
+enum Guest {
+    Emulated(Supervised),
+    Native(Processes),
 }
 
 /// What came from the serial port.
@@ -47,7 +55,7 @@ impl Emulation {
         let serial = loop {
             let exit = child.process.try_wait()?;
             match listener.accept() {
-                Ok((serial, _)) => break BufReader::new(serial),
+                Ok((serial, _)) => break serial,
                 Err(error) if error.kind() != ErrorKind::WouldBlock => return Err(error.into()),
                 Err(_) if started.elapsed() > START_TIME => bail!("the emulator did not start"),
                 Err(_) => match exit {
@@ -56,12 +64,29 @@ impl Emulation {
                 },
             }
         };
-        Ok(Self {
-            child,
-            serial,
+        Ok(Self::new(Guest::Emulated(child), serial))
+    }
+
+    /// For a system on the host, which has connected to `listener`.
+    pub(super) fn of(processes: Processes, listener: &TcpListener) -> Result<Self> {
+        Ok(Self::new(Guest::Native(processes), listener.accept()?.0))
+    }
+
+    fn new(guest: Guest, serial: TcpStream) -> Self {
+        Self {
+            guest,
+            serial: BufReader::new(serial),
             partial: Vec::new(),
             held_up: Duration::ZERO,
-        })
+        }
+    }
+
+    /// On the host, the id of the process of `pd` once it has one.
+    pub(super) fn process_of(&self, pd: PdId) -> Option<u32> {
+        match &self.guest {
+            Guest::Emulated(_) => None,
+            Guest::Native(processes) => processes.ids().get(&pd).copied(),
+        }
     }
 
     /// The next line, without its ending.
@@ -105,7 +130,14 @@ impl Emulation {
     /// How long it has been ready to run, but without a core of the host's, since the last call.
     /// `None` if that is next to nothing.
     pub(super) fn take_time_held_up(&mut self) -> Option<Duration> {
-        let total = time_held_up(self.child.process.id()).max(self.held_up);
+        let ids = match &self.guest {
+            Guest::Emulated(child) => vec![child.process.id()],
+            Guest::Native(processes) => processes.ids().into_values().collect(),
+        };
+        let total = ids
+            .into_iter()
+            .map(time_held_up)
+            .fold(self.held_up, Duration::max);
         Some(total - mem::replace(&mut self.held_up, total)).filter(|&time| time >= MOMENT)
     }
 
@@ -115,7 +147,10 @@ impl Emulation {
 
     /// How the emulator ended, after [`Input::Closed`].
     pub(super) fn wait(&mut self) -> io::Result<ExitStatus> {
-        self.child.process.wait()
+        match &mut self.guest {
+            Guest::Emulated(child) => child.process.wait(),
+            Guest::Native(_) => Err(io::Error::other("the supervisor stopped by itself")),
+        }
     }
 }
 

@@ -11,9 +11,11 @@ use std::path::Path;
 use std::time::{Duration, Instant};
 use std::{fmt, fs};
 
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Context, Result, anyhow, ensure};
 use tempfile::TempDir;
 use uicom_plan::report::{ASK_WAITS, MARK, Record};
+use uicom_plan::system::PdId;
+use uicom_system::Platform;
 
 use booting::Booting;
 use emulator::{Emulation, Input};
@@ -22,8 +24,8 @@ pub use outcome::{Ending, GuestTest, Metric, Outcome};
 use waits::Waits;
 
 use crate::image::Image;
-use crate::launch::Relay;
-use crate::machine::Machine;
+use crate::launch::{Processes, Relay};
+use crate::machine::{Emulator, Machine};
 use crate::process::Log;
 use crate::setup;
 
@@ -74,6 +76,11 @@ impl fmt::Debug for Run<'_> {
 impl Image {
     /// Boots this image, first getting whatever the emulator needs.
     pub fn boot(&self, machine: &Machine) -> Result<Run<'_>> {
+        let is_for_linux = matches!(self.platform(), Platform::Linux);
+        ensure!(
+            is_for_linux == (machine.emulator == Emulator::Host),
+            "the host runs what is built for Linux, and nothing else does; see `Suite::set_platform`"
+        );
         setup::prepare(&self.platform(), &[machine.emulator])?;
         fs::create_dir_all(&self.directory)?;
         remove_old_runs(&self.directory);
@@ -82,13 +89,21 @@ impl Image {
             .tempdir_in(&self.directory)?;
         let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?;
         let mut machine = machine.clone();
-        let (mut command, relays) = machine.command(self, files.path(), listener.local_addr()?)?;
+        let serial = listener.local_addr()?;
         let log = Log::create(files.path().join("emulator.log"))?;
-        log.capture(&mut command)?;
-        let emulation = Emulation::start(command, &listener).map_err(|error| {
-            files.disable_cleanup(true);
-            log.explain(error)
-        })?;
+        let (emulation, relays) = if is_for_linux {
+            machine.check()?;
+            let processes = Processes::start(self, &machine, files.path(), serial)?;
+            (Emulation::of(processes, &listener)?, Vec::new())
+        } else {
+            let (mut command, relays) = machine.command(self, files.path(), serial)?;
+            log.capture(&mut command)?;
+            let emulation = Emulation::start(command, &listener).map_err(|error| {
+                files.disable_cleanup(true);
+                log.explain(error)
+            })?;
+            (emulation, relays)
+        };
         Ok(Run {
             image: self,
             emulation: Some(emulation),
@@ -149,6 +164,11 @@ impl Run<'_> {
             )?;
         }
         Ok(!self.must_wait())
+    }
+
+    /// On the host, the id of the process of `pd` once it has one.
+    pub(crate) fn process_of(&self, pd: PdId) -> Option<u32> {
+        self.emulation.as_ref()?.process_of(pd)
     }
 
     /// Skips to the next line that contains `text`, and gives it. Fails if the run ends first.

@@ -41,6 +41,7 @@ pub(crate) fn needs(cache: &Cache, platform: &Platform, emulators: &[Emulator]) 
         match emulator {
             Emulator::Bochs => needs.extend(bochs::needs(cache).iter().chain(grub::BIOS_NEEDS)),
             Emulator::Qemu => needs.push(qemu(platform)),
+            Emulator::Host => {}
         }
     }
     needs
@@ -57,6 +58,9 @@ pub(crate) fn prepare_with(
     emulators: &[Emulator],
     more: &[Need],
 ) -> Result<()> {
+    if matches!(platform, Platform::Linux) && more.is_empty() {
+        return Ok(());
+    }
     let cache = Cache::of_user()?;
     packages::ensure(
         &cache,

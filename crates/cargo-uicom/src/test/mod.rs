@@ -16,7 +16,7 @@ use uicom_system::Platform;
 use guest::Job;
 use tally::Tally;
 
-use crate::options::PlatformOptions;
+use crate::options::{PlatformOptions, machine_for};
 use crate::progress::Reported;
 use crate::{Emulator, Project, Suite, launch, setup};
 
@@ -28,7 +28,7 @@ pub(crate) struct Test {
     /// Also run long sweeps and soaks, and host tests marked #[ignore]
     #[arg(long)]
     long: bool,
-    /// Run only guest suites, and only on this emulator
+    /// Run only guest suites, and only on this emulator or as processes of the host
     #[arg(long, conflicts_with = "host")]
     machine: Option<Emulator>,
     /// Run only host tests
@@ -47,7 +47,7 @@ pub(crate) struct Test {
 impl Test {
     pub(crate) fn run(self) -> Result<()> {
         let platform = self.platform.platform()?;
-        let mut machine = self.machine;
+        let mut machine = machine_for(&platform, self.machine)?;
         if let Platform::Microkit(board) = &platform {
             ensure!(
                 !self.host,
@@ -57,7 +57,10 @@ impl Test {
         }
         let project = Project::containing(".")?;
         let filter = self.filter.as_deref().unwrap_or_default();
-        let (batches, suites) = (host::batches(&project)?, project.suites()?);
+        let (batches, mut suites) = (host::batches(&project)?, project.suites()?);
+        if machine == Some(Emulator::Host) {
+            offer_to_host(&mut suites);
+        }
         let names = batches.iter().map(|batch| batch.name.as_str());
         let names: Vec<_> = names
             .chain(suites.iter().map(|suite| suite.name.as_str()))
@@ -115,10 +118,10 @@ impl Test {
             for _ in 0..self.jobs.get() {
                 scope.spawn(|| std::iter::from_fn(next).for_each(|job| job.run(tally)));
             }
-            for (suite, filter) in suites {
-                match project.build(suite) {
+            for (suite, filter, built) in suites.iter().flat_map(by_platform) {
+                match project.build(&built) {
                     Ok(image) => {
-                        for &emulator in &suite.machines {
+                        for &emulator in &built.machines {
                             let (image, long) = (image.clone(), self.long);
                             let job = Job {
                                 suite,
@@ -136,6 +139,29 @@ impl Test {
             drop(queue);
         });
     }
+}
+
+/// In a workspace where no suite says that it runs on the host, each may that names no machines.
+fn offer_to_host(suites: &mut [Suite]) {
+    if !suites
+        .iter()
+        .any(|it| it.machines.contains(&Emulator::Host))
+    {
+        let is_open = |it: &&mut Suite| it.system.is_some() && it.machines == Emulator::ALL;
+        (suites.iter_mut().filter(is_open)).for_each(|it| it.machines.push(Emulator::Host));
+    }
+}
+
+/// A suite and its filter, with what to build for its machines: the host needs its own programs.
+fn by_platform<'a>((suite, filter): &'a (Suite, &str)) -> Vec<(&'a Suite, &'a str, Suite)> {
+    let (mut native, mut emulated) = (suite.clone(), suite.clone());
+    native.set_platform(Platform::Linux);
+    (native.machines, emulated.machines) =
+        (suite.machines.iter()).partition(|&&it| it == Emulator::Host);
+    let built = [native, emulated]
+        .into_iter()
+        .filter(|it| !it.machines.is_empty());
+    built.map(|built| (suite, *filter, built)).collect()
 }
 
 /// Pairs each item that is chosen with its filter.

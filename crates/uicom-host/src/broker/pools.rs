@@ -2,33 +2,48 @@
 
 use std::io;
 
-use uicom::platform::{PoolMember, PoolParts, Role};
-use uicom_plan::protocol::Refusal::NotGranted;
+use uicom::platform::{PoolMember, PoolParts};
 
-use super::state::{Broker, Place, Pool};
-use crate::memory::Segment;
-use crate::options::Member;
+use crate::memory::{Scope, Segment};
 use crate::protocol::{self, INVALID, Refusal};
 
-impl Broker {
-    pub(crate) fn add_pool(
+/// The pools of a system, by number. Each method names members by the ids that they were listed with.
+#[derive(Default)]
+pub(super) struct Pools(Vec<Pool>);
+
+struct Pool {
+    name: String,
+    buffer_size: usize,
+    members: Vec<protocol::PoolMember>,
+    data: Segment,
+    /// One for each member.
+    ledgers: Vec<Segment>,
+}
+
+impl Pool {
+    fn index_of(&self, member: u32) -> Option<usize> {
+        self.members.iter().position(|listed| listed.id == member)
+    }
+}
+
+impl Pools {
+    pub(super) fn add(
         &mut self,
         name: &str,
-        size: usize,
-        members: &[Member],
+        buffer_size: usize,
+        members: Vec<protocol::PoolMember>,
+        scope: Scope,
     ) -> io::Result<()> {
         let buffers = members.iter().map(|member| member.credits as usize).sum();
-        let is_listed_twice = |(at, member): (usize, &Member)| {
-            members[..at].iter().any(|other| other.name == member.name)
-        };
+        let is_listed_twice = |at: usize| members[..at].iter().any(|it| it.id == members[at].id);
         let problem = match () {
-            () if self.pools.iter().any(|pool| pool.name == name) => "is declared twice",
-            () if self.pools.len() == usize::from(PoolParts::MAX_POOLS) => "is one too many",
+            () if self.0.iter().any(|pool| pool.name == name) => "is declared twice",
+            () if self.0.len() == usize::from(PoolParts::MAX_POOLS) => "is one too many",
             () if members.len() > PoolParts::MAX_MEMBERS => "has too many members",
-            () if members.iter().enumerate().any(is_listed_twice) => "lists a member twice",
+            () if (0..members.len()).any(is_listed_twice) => "lists a member twice",
             () if buffers == 0 => "has no credits",
             () if buffers > PoolParts::MAX_BUFFERS => "has too many credits",
-            () if !(1..=PoolParts::MAX_BUFFER_SIZE).contains(&size) => {
+            () if !(1..=PoolParts::MAX_BUFFER_SIZE).contains(&buffer_size) => {
                 "needs a buffer size from 1 byte to 1 GiB"
             }
             () => "",
@@ -37,74 +52,48 @@ impl Broker {
             let text = format!("pool {name:?} {problem}");
             return Err(io::Error::new(io::ErrorKind::InvalidInput, text));
         }
-        let scope = self.scope;
         let ledger = |_| Segment::new(PoolParts::ledger_size(buffers, members.len()), scope);
-        let listed = members.iter().map(|member| protocol::PoolMember {
-            id: self.member_id(member.name),
-            credits: member.credits,
-            max_borrowed: member.max_borrowed,
-        });
-        let pool = Pool {
+        self.0.push(Pool {
             name: name.into(),
-            buffer_size: size,
-            members: listed.collect(),
-            data: Segment::new(PoolParts::data_size(buffers, size), scope)?,
+            buffer_size,
+            data: Segment::new(PoolParts::data_size(buffers, buffer_size), scope)?,
             ledgers: members.iter().map(ledger).collect::<Result<_, _>>()?,
-        };
-        self.pools.push(pool);
-        (0..self.domains.len()).for_each(|pd| self.publish_pools(pd));
+            members,
+        });
         Ok(())
     }
 
-    pub(super) fn find_pool(&self, pd: usize, name: &str) -> Result<u8, Refusal> {
-        let member = self.domains[pd].identity.member;
-        let is_it = |pool: &Pool| pool.name == name && pool.place_of(member).is_some();
-        let number = self.pools.iter().position(is_it);
-        Ok(number.ok_or(NotGranted)? as u8)
+    /// The pools that list `member`, as a mask.
+    pub(super) fn mask(&self, member: u32) -> u64 {
+        let own = (0..)
+            .zip(&self.0)
+            .filter(|(_, pool)| pool.index_of(member).is_some());
+        own.fold(0, |mask, (number, _)| mask | 1 << number)
     }
 
-    pub(super) fn pool(
+    pub(super) fn find(&self, member: u32, name: &str) -> Option<u8> {
+        let is_it = |pool: &Pool| pool.name == name && pool.index_of(member).is_some();
+        self.0.iter().position(is_it).map(|number| number as u8)
+    }
+
+    pub(super) fn grant(
         &self,
-        pd: usize,
+        member: u32,
         number: u8,
     ) -> Result<(protocol::Pool, Vec<Segment>), Refusal> {
-        let pool = self.pools.get(usize::from(number)).ok_or(INVALID)?;
+        let pool = self.0.get(usize::from(number)).ok_or(INVALID)?;
         let description = protocol::Pool {
             buffer_size: pool.buffer_size,
             members: pool.members.clone(),
-            own: (pool.place_of(self.domains[pd].identity.member)).ok_or(INVALID)?,
+            own: pool.index_of(member).ok_or(INVALID)?,
         };
         let memory = [&pool.data].into_iter().chain(&pool.ledgers);
         Ok((description, memory.cloned().collect()))
     }
 
-    /// Frees the buffers of a domain that has stopped.
-    pub(super) fn reclaim_buffers(&self, pd: usize) {
-        let dead = self.domains[pd].identity.member;
-        let is_open = |peer, generation| {
-            self.connections.get(&generation).is_some_and(|connection| {
-                [[dead, peer], [peer, dead]]
-                    .contains(&connection.parties.each_ref().map(|it| it.member))
-            })
-        };
-        let is_inherited = |generation| {
-            let connection = self.connections.get(&generation);
-            connection.is_some_and(|it| it.ends[Role::Server as usize] == Place::Backlog)
-        };
-        self.for_each_pool(|members| {
-            PoolParts::reclaim_except(members, dead, is_open, is_inherited)
-        });
-    }
-
-    /// Frees the buffers that are still in a connection, once both its ends are closed.
-    pub(super) fn sweep_buffers(&self, generation: u64) {
-        let parties = &self.connections[&generation].parties;
-        let ends = parties.each_ref().map(|party| party.member);
-        self.for_each_pool(|members| PoolParts::sweep(members, ends, generation));
-    }
-
-    fn for_each_pool(&self, work: impl Fn(&[PoolMember])) {
-        for pool in &self.pools {
+    /// Calls `work` with each pool's members, for it to free buffers.
+    pub(super) fn for_each(&self, work: impl Fn(&[PoolMember])) {
+        for pool in &self.0 {
             let member = |(listed, ledger): (&protocol::PoolMember, &Segment)| {
                 // SAFETY: the pool keeps it mapped for as long as `work` has the members, and
                 // nothing can take the reference out of one.

@@ -1,6 +1,5 @@
 //! Microkit's event loop.
 
-use core::sync::atomic::AtomicBool;
 use core::sync::atomic::Ordering::Relaxed;
 
 use super::channel::Channel;
@@ -51,13 +50,12 @@ pub trait Handler {
 
 #[track_caller]
 pub(crate) fn run<H: Handler>(domain: Domain, handler: &mut H) -> Result<(), H::Error> {
-    /// A thread can owe one reply, so a second loop would lose it or send it to another caller.
-    static RUNNING: AtomicBool = AtomicBool::new(false);
-
+    // A thread can owe one reply, so a second loop would lose it or send it to another caller.
+    let running = domain.is_in_event_loop();
     domain.may_wait()?;
-    assert!(!RUNNING.swap(true, Relaxed), "`Pd::run` is running already");
+    assert!(!running.swap(true, Relaxed), "`Pd::run` is running already");
     let result = serve(domain, handler);
-    RUNNING.store(false, Relaxed);
+    running.store(false, Relaxed);
     result
 }
 

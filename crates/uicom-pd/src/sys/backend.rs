@@ -3,6 +3,7 @@
 use core::fmt::Debug;
 use core::marker::PhantomData;
 use core::ptr::NonNull;
+use core::sync::atomic::AtomicBool;
 
 use uicom::internal::Connector;
 use uicom::platform::Platform;
@@ -95,6 +96,11 @@ pub(crate) trait Backend: Copy + Debug + Send + Sync + 'static {
 
     /// Runs `f` while no handler does. Nothing in it may wait.
     fn without_handlers<R>(self, f: impl FnOnce() -> R) -> R;
+    /// Runs `f`, which enters a critical section, so that no handler runs in that either.
+    #[inline(always)]
+    fn around_critical_section<R>(f: impl FnOnce() -> R) -> R {
+        f()
+    }
     /// Starts to run a handler that is armed, and soon polls it once: what came before it was armed
     /// rings no doorbell.
     ///
@@ -128,6 +134,11 @@ pub(crate) trait Backend: Copy + Debug + Send + Sync + 'static {
     /// From now on, even a wait that spins must notice notifications.
     fn expect_notifications(self) {}
 
+    /// Set while `Pd::run` runs. The default suits a program that is only ever one domain.
+    fn is_in_event_loop(self) -> &'static AtomicBool {
+        static FLAG: AtomicBool = AtomicBool::new(false);
+        &FLAG
+    }
     /// A count that changes with each doorbell, notification and child's ending.
     fn events(self) -> u32;
     /// Sleeps until [`Backend::events`] differs from `seen`, or gives a protected call and its
@@ -161,6 +172,12 @@ pub(crate) enum Cause {
     Quota,
     /// The service has a listener already.
     Listening,
+    /// Linux cannot give it this.
+    #[cfg_attr(
+        any(uicom_sel4, uicom_microkit),
+        allow(dead_code, reason = "only Linux says so")
+    )]
+    NotOnLinux(Feature),
 }
 
 impl Cause {
@@ -168,6 +185,7 @@ impl Cause {
         match self {
             Self::Error(error) => error,
             Self::Quota | Self::Listening => Error::OutOfResources,
+            Self::NotOnLinux(feature) => Error::Unsupported(feature),
         }
     }
 }

@@ -4,12 +4,15 @@
 //! |---|---|
 //! | `uicom_sel4` | [`root`]: uicom's kernel and root task |
 //! | `uicom_microkit` | `microkit`: Microkit, under the supervisor that the tool adds |
+//! | neither | [`linux`]: a process, or the threads of a test |
 //!
 //! The host compiles `root` too, so that programs which use its own features can be checked and
 //! unit-tested there.
 
 mod backend;
 mod executor;
+#[cfg(not(any(uicom_sel4, uicom_microkit)))]
+pub(crate) mod linux;
 #[cfg(uicom_microkit)]
 mod microkit;
 #[cfg(not(uicom_microkit))]
@@ -18,7 +21,9 @@ mod sel4;
 mod ticks;
 
 pub(crate) use self::backend::{Backend, Cause};
+#[cfg(not(any(uicom_sel4, uicom_microkit)))]
+pub(crate) use self::linux::Domain;
 #[cfg(uicom_microkit)]
 pub(crate) use self::microkit::domain::Domain;
-#[cfg(not(uicom_microkit))]
+#[cfg(uicom_sel4)]
 pub(crate) use self::root::domain::Domain;

@@ -8,6 +8,7 @@ mod channel;
 mod device;
 mod domains;
 mod limits;
+mod linux;
 mod microkit;
 mod pd;
 mod pool;
@@ -91,6 +92,7 @@ impl<'a> Reader<'a> {
         if self.errors.is_empty() {
             match self.platform {
                 Platform::Uicom => self.each([root], Self::limits),
+                Platform::Linux => self.for_linux(root),
                 Platform::Microkit(_) => self.each([root], Self::calls_to_machines),
             }
         }

@@ -11,7 +11,9 @@ const LINE_BITS: u32 = 6;
 ///
 /// There are 64 *lines*, which connections may share. Reading takes nothing away, so any number of
 /// servers and channels can each follow the record with a [`Cursor`] of their own.
+// On Linux, separate programs map one. All zeros is a new one.
 #[derive(Debug)]
+#[repr(C)]
 pub struct Bells {
     count: AtomicU32,
     handling: AtomicBool,

@@ -25,7 +25,10 @@ pub(crate) fn address() -> *const BootRecord {
 pub(crate) fn record() -> &'static BootRecord {
     let record = RECORD.load(Relaxed);
     #[cfg(not(any(uicom_sel4, uicom_microkit)))]
-    assert!(!record.is_null(), "this works only on seL4");
+    assert!(
+        !record.is_null(),
+        "this needs seL4, and the platform is Linux"
+    );
     // SAFETY: on seL4 no code runs before `init`, which was given one that lasts for ever.
     unsafe { &*record }
 }

@@ -7,7 +7,10 @@
     not(uicom_sel4),
     allow(dead_code, reason = "uicom's kernel uses it all")
 )]
-#![cfg_attr(uicom_microkit, allow(unreachable_pub, reason = "uicom's kernel exports some"))]
+#![cfg_attr(
+    uicom_microkit,
+    allow(unreachable_pub, reason = "uicom's kernel exports some")
+)]
 
 pub(super) mod accounts;
 pub(super) mod boot;

@@ -2,31 +2,27 @@
 
 use std::collections::{BTreeMap, HashMap};
 use std::io;
+use std::sync::atomic::Ordering::Release;
 
 use uicom::platform::Role;
 use uicom_plan::protocol::Ending;
 
+use crate::broker::pools::Pools;
 use crate::mailbox::Mailbox;
-use crate::memory::{Rings, Scope, Segment};
-use crate::options::Options;
+use crate::memory::{Rings, Scope};
+use crate::options::{Member, Options};
 use crate::protocol::{self, Peer};
 
-pub(crate) struct Broker {
+pub(crate) struct OpenBroker {
     pub(super) scope: Scope,
     /// By id.
     pub(super) domains: Vec<Record>,
     pub(super) services: Vec<Service>,
     /// Those of which an end is held or waits to be accepted, by generation.
     pub(super) connections: BTreeMap<u64, Connection>,
-    pub(super) pools: Vec<Pool>,
+    pub(super) pools: Pools,
     /// The id by which pools list each name. Unlike a domain's, it outlasts a restart.
     members: HashMap<String, u32>,
-}
-
-/// The run of a domain that makes a request.
-#[derive(Clone, Copy, Debug)]
-pub(crate) struct Caller {
-    pub(crate) pd: usize,
 }
 
 /// One domain.
@@ -57,6 +53,13 @@ pub(super) struct Connection {
     pub(super) ends: [Place; 2],
 }
 
+impl Connection {
+    /// The ids by which pools list its two sides.
+    pub(super) fn members(&self) -> [u32; 2] {
+        self.parties.each_ref().map(|party| party.member)
+    }
+}
+
 /// Where an end of a connection is.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Place {
@@ -65,23 +68,14 @@ pub(super) enum Place {
     Closed,
 }
 
-pub(super) struct Pool {
-    pub(super) name: String,
-    pub(super) buffer_size: usize,
-    pub(super) members: Vec<protocol::PoolMember>,
-    pub(super) data: Segment,
-    /// One for each member.
-    pub(super) ledgers: Vec<Segment>,
-}
-
-impl Broker {
+impl OpenBroker {
     pub(crate) fn new(scope: Scope) -> Self {
         Self {
             scope,
             domains: Vec::new(),
             services: Vec::new(),
             connections: BTreeMap::new(),
-            pools: Vec::new(),
+            pools: Pools::default(),
             members: HashMap::new(),
         }
     }
@@ -90,19 +84,19 @@ impl Broker {
         self.scope
     }
 
-    pub(crate) fn add_domain(&mut self, name: &str) -> io::Result<Caller> {
+    pub(crate) fn add_domain(&mut self, name: &str) -> io::Result<usize> {
         let identity = Peer {
             id: self.domains.len() as u32,
             member: self.member_id(name),
             name: name.into(),
         };
-        let caller = self.add_record(identity, Mailbox::new(self.scope)?);
-        self.publish_pools(caller.pd);
-        Ok(caller)
+        let pd = self.add_record(identity, Mailbox::new(self.scope)?);
+        self.publish_pools(pd);
+        Ok(pd)
     }
 
     /// Adds a domain that may have another broker too.
-    pub(crate) fn add_record(&mut self, identity: Peer, mailbox: Mailbox) -> Caller {
+    pub(crate) fn add_record(&mut self, identity: Peer, mailbox: Mailbox) -> usize {
         let pd = self.domains.len();
         self.domains.push(Record {
             identity,
@@ -111,7 +105,7 @@ impl Broker {
             ends: Vec::new(),
             listeners: Vec::new(),
         });
-        Caller { pd }
+        pd
     }
 
     pub(crate) fn set_options(&mut self, service: &str, options: Options) {
@@ -138,20 +132,27 @@ impl Broker {
         })
     }
 
-    /// Tells a domain of which pools it is a member.
-    pub(super) fn publish_pools(&self, pd: usize) {
-        let Record {
-            identity, mailbox, ..
-        } = &self.domains[pd];
-        let pools = (0..).zip(&self.pools);
-        let own = pools.filter(|(_, pool)| pool.place_of(identity.member).is_some());
-        let mask = own.fold(0, |mask, (number, _)| mask | 1 << number);
-        (mailbox.pools).store(mask, std::sync::atomic::Ordering::Release);
+    pub(crate) fn add_pool(
+        &mut self,
+        name: &str,
+        size: usize,
+        members: &[Member],
+    ) -> io::Result<()> {
+        let listed = members.iter().map(|member| protocol::PoolMember {
+            id: self.member_id(member.name),
+            credits: member.credits,
+            max_borrowed: member.max_borrowed,
+        });
+        let members = listed.collect();
+        self.pools.add(name, size, members, self.scope)?;
+        (0..self.domains.len()).for_each(|pd| self.publish_pools(pd));
+        Ok(())
     }
-}
 
-impl Pool {
-    pub(super) fn place_of(&self, member: u32) -> Option<usize> {
-        self.members.iter().position(|listed| listed.id == member)
+    /// Tells a domain of which pools it is a member.
+    fn publish_pools(&self, pd: usize) {
+        let record = &self.domains[pd];
+        let mask = self.pools.mask(record.identity.member);
+        record.mailbox.pools.store(mask, Release);
     }
 }

@@ -3,29 +3,18 @@
 //! A client gets its end at once. The server's waits in a backlog until it is accepted, even if the
 //! client has gone by then: what the client sent is still there to be read.
 
-use std::sync::atomic::AtomicU64;
-use std::sync::atomic::Ordering::{Relaxed, SeqCst};
+use std::sync::atomic::Ordering::SeqCst;
 
-use uicom::platform::{Role, Status};
-use uicom_plan::protocol::{Budget, Ending};
+use uicom::platform::{PoolParts, Role, Status};
+use uicom_plan::protocol::Ending;
 
-use super::state::{Broker, Connection, Place};
+use super::state::{Connection, OpenBroker, Place};
+use crate::broker::grant::{Grant, grant, line_of, new_generation};
 use crate::memory::{Rings, Segment, other};
 use crate::options::Options;
 use crate::protocol::{self, INVALID, MAX_BACKLOG, Peer, Refusal};
 
-/// An end, and its rings.
-pub(crate) type Grant = (protocol::End, Vec<Segment>);
-
-/// Across the process, since a domain can hold connections of several brokers.
-static GENERATIONS: AtomicU64 = AtomicU64::new(1);
-
-/// Line 0 is the broker's. Connections share the others, since their doorbells are only hints.
-fn line_of(id: u32) -> u8 {
-    (id % 63) as u8 + 1
-}
-
-impl Broker {
+impl OpenBroker {
     pub(super) fn listen(&mut self, pd: usize, name: &str) -> Result<protocol::Listener, Refusal> {
         let service = self.service_named(name);
         if self.services[service].listener.is_some() {
@@ -108,7 +97,7 @@ impl Broker {
             parties: [self.domains[pd].identity.clone(), server],
             ends: [Place::Backlog; 2],
         };
-        let generation = GENERATIONS.fetch_add(1, Relaxed);
+        let generation = new_generation();
         self.connections.insert(generation, connection);
         Ok(generation)
     }
@@ -153,29 +142,9 @@ impl Broker {
         ends[id] = Some((generation, role));
         let (id, connection) = (id as u32, self.connection_mut(generation));
         connection.ends[role as usize] = Place::Held { pd, id };
-        if role == Role::Server {
-            // A client that finds it clear does not ring. It has written its message by then, and
-            // the server's first look comes after this.
-            connection.rings.header().accepted.store(1, SeqCst);
-        }
         let Connection { options, rings, .. } = &*connection;
-        let doorbells = [options.reply_doorbell, options.doorbell];
-        let end = protocol::End {
-            id,
-            generation,
-            max_message: options.geometry.max_message(),
-            depth: options.geometry.depth(),
-            line: line_of(id),
-            incoming: doorbells[role as usize],
-            outgoing: doorbells[other(role) as usize],
-            shares_core: options.same_core,
-            budget: options.budget.map(|budget| Budget {
-                time: budget.time,
-                period: budget.period,
-            }),
-            peer: connection.parties[other(role) as usize].clone(),
-        };
-        let grant = (end, vec![rings.0.clone()]);
+        let peer = connection.parties[other(role) as usize].clone();
+        let grant = grant(id, generation, role, options, rings, peer);
         // The threads of a domain that has crashed run on.
         if self.domains[pd].ending.is_some() {
             self.end_both(generation, Status::Crashed);
@@ -236,6 +205,19 @@ impl Broker {
         self.domains[pd].mailbox.announce();
     }
 
+    fn reclaim_buffers(&self, pd: usize) {
+        let dead = self.domains[pd].identity.member;
+        let is_open = |peer, generation| {
+            let connection = self.connections.get(&generation);
+            connection.is_some_and(|it| [[dead, peer], [peer, dead]].contains(&it.members()))
+        };
+        let is_inherited = |generation| {
+            let connection = self.connections.get(&generation);
+            connection.is_some_and(|it| it.ends[Role::Server as usize] == Place::Backlog)
+        };
+        (self.pools).for_each(|pool| PoolParts::reclaim_except(pool, dead, is_open, is_inherited));
+    }
+
     fn end_both(&mut self, generation: u64, status: Status) {
         self.tell(generation, Role::Client, status);
         self.tell(generation, Role::Server, status);
@@ -256,7 +238,8 @@ impl Broker {
         let ends = &mut self.connection_mut(generation).ends;
         let place = std::mem::replace(&mut ends[role as usize], Place::Closed);
         if *ends == [Place::Closed; 2] {
-            self.sweep_buffers(generation);
+            let members = self.connections[&generation].members();
+            (self.pools).for_each(|pool| PoolParts::sweep(pool, members, generation));
             self.connections.remove(&generation);
         }
         if let Place::Held { pd, id } = place {
