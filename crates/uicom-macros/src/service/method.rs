@@ -324,6 +324,10 @@ impl Method {
         matches!(self.style, Style::Immediate | Style::Deferred)
     }
 
+    pub(super) fn takes_caller(&self) -> bool {
+        (self.parameters.iter()).any(|parameter| matches!(parameter, Parameter::Caller(_)))
+    }
+
     pub(super) fn arguments_borrow(&self) -> bool {
         (self.arguments()).any(|argument| !with_lifetime(&argument.ty, "'_").1.is_empty())
     }

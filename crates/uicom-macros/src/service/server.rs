@@ -227,10 +227,14 @@ fn run_job(service: &Ident, method: &Method) -> TokenStream {
             false => quote!(#name),
         },
     );
+    let caller = method
+        .takes_caller()
+        .then(|| quote!(let #caller = &#job.caller();));
     let write = write_result(method);
     quote! {{
         let #result = {
-            let ::core::option::Option::Some(((#(#names,)*), #caller)) = #job.#read(|#input| {
+            #caller
+            let ::core::option::Option::Some((#(#names,)*)) = #job.#read(|#input| {
                 ::core::result::Result::Ok((#(#types::decode(#input)?,)*))
             }) else {
                 return;
@@ -287,8 +291,7 @@ fn dispatch(service: &Ident, method: &Method) -> TokenStream {
         .arguments()
         .map(|argument| &argument.ty)
         .chain(&result);
-    let is_caller = |parameter: &Parameter| matches!(parameter, Parameter::Caller(_));
-    let caller = method.parameters.iter().any(is_caller).then(|| {
+    let caller = method.takes_caller().then(|| {
         let (caller, room) = (local("caller"), local("room"));
         quote! {
             let #room = &mut ::core::option::Option::None;

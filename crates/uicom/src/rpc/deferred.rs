@@ -5,6 +5,7 @@
 
 use core::fmt;
 use core::marker::PhantomData;
+use core::ptr::NonNull;
 use core::sync::atomic::AtomicU32;
 use core::sync::atomic::Ordering::Relaxed;
 
@@ -17,6 +18,7 @@ use crate::peer::Call;
 use crate::pool::Route;
 use crate::reply_table::{Entry, State};
 use crate::ring::{Header, Kind};
+use crate::wake::Changes;
 use crate::{Caller, Error, Instant, Peer, SendError};
 
 /// A call that holds an entry in its server's reply table. Dropping it abandons the call.
@@ -83,6 +85,42 @@ impl Deferred {
             }
             encoded.map(drop)
         })
+    }
+
+    /// Like [`Deferred::send`], but straight to the ring if that has room.
+    ///
+    /// # Safety
+    ///
+    /// `end` must be the call's, and until it is over this thread must have it to itself.
+    #[inline]
+    pub(super) unsafe fn send_directly<T>(
+        mut self,
+        end: NonNull<End>,
+        result: &T,
+        write: impl Write<T>,
+    ) {
+        let (call, mut write) = (self.call, Some(write));
+        let sent = self.if_wanted(|common, entry| {
+            // SAFETY: `if_wanted` keeps the end, and has seen that it is not over.
+            let end = unsafe { end.as_ref() };
+            let write = write
+                .take_if(|_| end.has_slot() == Ok(true))
+                .ok_or(Error::Full)?;
+            let route = Route::Reply(common, call);
+            match Encoder::run(end.tx.body(), route, |output| write(result, output)) {
+                Ok(len) => end.tx.publish(Kind::REPLY, call.into(), len),
+                Err(error) => end
+                    .tx
+                    .publish(Kind::REFUSAL, Refusal::of_result(error).tag(call), 0),
+            };
+            entry.set(State::Free);
+            end.announce(Changes::ANY);
+            Ok(())
+        });
+        self.is_answered = true;
+        if let (Err(Error::Full), Some(write)) = (sent, write) {
+            let _ = self.send(result, write);
+        }
     }
 
     pub(super) fn refuse(&mut self, refusal: Refusal) {

@@ -69,6 +69,8 @@ struct Admission<'a, S, const N: usize> {
     service: &'a S,
     /// One for each future.
     owners: [Option<Owner>; N],
+    /// None from this index on is in use. The lowest that is free is always used first.
+    used: usize,
     /// A call that has been taken, and the index for its future.
     taken: Option<(usize, Job<'a>)>,
     /// How many times a call has been held back; it wraps.
@@ -108,6 +110,7 @@ impl<'a> Executor<'a> {
         let mut admission = Admission {
             service,
             owners: [None; N],
+            used: 0,
             taken: None,
             tickets: 0,
         };
@@ -133,11 +136,8 @@ impl<'a> Executor<'a> {
         platform.collect();
         let (seen, tickets) = (platform.bells().map_or(0, Bells::count), admission.tickets);
         let mut any_ended = false;
-        for (index, owner) in admission.owners.iter_mut().enumerate() {
-            if owner.is_some_and(|owner| charged(platform, owner, || running.poll(index, context)))
-            {
-                (*owner, any_ended) = (None, true);
-            }
+        for index in 0..admission.used {
+            any_ended |= admission.poll(index, platform, running, context);
         }
         if any_ended && self.holds_back {
             self.start_held_back(admission, running, context);
@@ -155,7 +155,7 @@ impl<'a> Executor<'a> {
         self.holds_back |= admission.tickets != tickets;
 
         let is_ready = match progress {
-            Progress::Done if admission.owners.iter().all(Option::is_none) => {
+            Progress::Done if admission.used == 0 => {
                 return Poll::Ready(());
             }
             Progress::Done => false,
@@ -261,9 +261,31 @@ impl<'s, S, const N: usize> Admission<'s, S, N> {
     /// The index for a future of this end's client, if it may have another. A quarter are kept for
     /// clients that have none, so that no client can take them all.
     fn room_for(&self, end: &End) -> Option<usize> {
-        let (client, taken) = (end.common.peer.id(), || self.owners.iter().flatten());
-        let is_allowed = taken().count() < N - N / 4 || taken().all(|one| one.client != client);
+        let is_allowed = self.owners().count() < N - N / 4
+            || self.owners().all(|one| one.client != end.common.peer.id());
         (self.owners.iter().position(Option::is_none)).filter(|_| is_allowed)
+    }
+
+    fn owners(&self) -> impl Iterator<Item = &Owner> {
+        self.owners[..self.used].iter().flatten()
+    }
+
+    /// Polls the future with this index, if there is one, and says whether it has now ended.
+    #[inline]
+    fn poll<F: Future<Output = ()>, M>(
+        &mut self,
+        index: usize,
+        platform: &dyn Platform,
+        running: &mut Running<'_, F, M>,
+        context: &mut Context<'_>,
+    ) -> bool {
+        let poll = |owner: &mut Owner| charged(platform, *owner, || running.poll(index, context));
+        let has_ended = self.owners[index].take_if(poll).is_some();
+        if has_ended {
+            let last = self.owners[..self.used].iter().rposition(Option::is_some);
+            self.used = last.map_or(0, |last| last + 1);
+        }
+        has_ended
     }
 
     /// Makes a future of the call that has just been taken, if one has, and polls it.
@@ -275,8 +297,7 @@ impl<'s, S, const N: usize> Admission<'s, S, N> {
     ) {
         if let Some((index, job)) = self.taken.take() {
             running.start(index, job);
-            self.owners[index]
-                .take_if(|owner| charged(platform, *owner, || running.poll(index, context)));
+            self.poll(index, platform, running, context);
         }
     }
 
@@ -288,7 +309,7 @@ impl<'s, S, const N: usize> Admission<'s, S, N> {
             // The server's next turn at this connection may free one.
             return;
         }
-        let has_running = (self.owners.iter().flatten()).any(|one| one.connection == connection);
+        let has_running = self.owners().any(|one| one.connection == connection);
         if is_given_up || lacks_entry && !has_running {
             return refuse(end, Kind::CALL, key, Refusal::NoEntry, &[]);
         }
@@ -317,6 +338,7 @@ impl<S: AsyncService, const N: usize> Dispatch for Admission<'_, S, N> {
             connection: end.common.peer.connection(),
             account: end.member.account.get(),
         });
+        self.used = self.used.max(index + 1);
         self.taken = Some((index, Job::take(end, arrival, scratch, reply)));
     }
 

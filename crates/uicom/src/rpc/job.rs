@@ -26,8 +26,8 @@ pub struct Job<'a> {
     /// Before `reply`, so that the entry is given back before it is answered.
     loan: Option<Loan>,
     reply: Deferred,
+    end: NonNull<End>,
     key: u64,
-    caller: Caller,
     server: PhantomData<&'a ()>,
 }
 
@@ -40,11 +40,12 @@ struct Loan {
     unread: Option<Header>,
 }
 
-// SAFETY: the scratch is touched only while the server, which owns the connection, polls the job.
-unsafe impl Send for Loan {}
+// SAFETY: the end and its scratch are touched only while their server polls the job.
+unsafe impl Send for Job<'_> {}
 
 impl Job<'_> {
     /// Takes the call at the head of the ring, for which `reply` is held.
+    #[inline]
     pub(super) fn take(
         end: &End,
         arrival: Arrival<'_>,
@@ -67,38 +68,43 @@ impl Job<'_> {
                 index,
                 unread: Some(arrival.header),
             }),
-            caller: reply.caller(&end.common.peer),
             reply,
+            end: end.into(),
             key: arrival.tag,
             server: PhantomData,
         }
     }
 
     /// The client's claim of a [`Method::key`](super::Method::key).
+    #[inline]
     pub fn key(&self) -> u64 {
         self.key
     }
 
+    /// Who calls. It must be asked before the arguments are read.
+    pub fn caller(&self) -> Caller {
+        let loan = self.loan.as_ref().expect("the arguments have been read");
+        self.reply.caller(&loan.common.peer)
+    }
+
     /// Reads arguments that borrow. If they are malformed, the client is told.
-    pub fn borrowed_arguments<'r, A>(
-        &'r mut self,
-        read: impl Read<'r, A>,
-    ) -> Option<(A, &'r Caller)> {
-        let arguments = self.loan.as_mut()?.decode(read, &mut self.reply)?;
-        Some((arguments, &self.caller))
+    #[inline]
+    pub fn borrowed_arguments<'r, A>(&'r mut self, read: impl Read<'r, A>) -> Option<A> {
+        self.loan.as_mut()?.decode(read, &mut self.reply)
     }
 
     /// Reads arguments that do not, after which the job keeps nothing of its connection.
-    pub fn arguments<A>(&mut self, read: impl for<'r> Read<'r, A>) -> Option<(A, &Caller)> {
-        let arguments = self.loan.take()?.decode(read, &mut self.reply)?;
-        Some((arguments, &self.caller))
+    #[inline]
+    pub fn arguments<A>(&mut self, read: impl for<'r> Read<'r, A>) -> Option<A> {
+        self.loan.take()?.decode(read, &mut self.reply)
     }
 
     /// Replies with `result`, which cannot borrow from the arguments.
+    #[inline]
     pub fn answer<T>(self, result: &T, write: impl Write<T>) {
         drop(self.loan);
-        // If this fails, the client has been told why or does not care.
-        let _ = self.reply.send(result, write);
+        // SAFETY: it is the call's end. The server owns it until it is over, and is polling us.
+        unsafe { self.reply.send_directly(self.end, result, write) }
     }
 }
 
@@ -149,8 +155,6 @@ impl Drop for Loan {
 
 impl fmt::Debug for Job<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Job")
-            .field("caller", &self.caller)
-            .finish_non_exhaustive()
+        f.debug_struct("Job").finish_non_exhaustive()
     }
 }

@@ -46,6 +46,12 @@ impl Queue {
         turn.outcome
     }
 
+    /// Whether nobody waits for an entry.
+    #[inline]
+    pub(super) fn is_empty(&self) -> bool {
+        self.first.get().is_none()
+    }
+
     /// Takes a number, which must later be given to [`Queue::leave`].
     pub(super) fn join(&self) -> u64 {
         self.next_number.replace(self.next_number.get() + 1)

@@ -73,6 +73,35 @@ fn calls_beyond_the_bound_wait_and_none_is_refused() {
 }
 
 #[test]
+fn a_server_sleeps_while_calls_wait_for_room_and_wakes_when_there_is_some() {
+    let (system, board) = (System::new(), Board::default());
+    let desk = system.domain("desk");
+    let service = crate::desk::DeskServer::new(board.clone()).with_concurrency::<1>();
+    let mut server = uicom::Server::new(desk.listen("desk").unwrap(), service).unwrap();
+    std::thread::spawn(move || uicom::Handler::run(&mut server));
+    let connect = |name| DeskClient::new(system.domain(name).connect("desk").unwrap());
+    let mut clients = ["a", "b", "c", "d"].map(connect);
+    clients
+        .iter_mut()
+        .for_each(|client| client.open(0).unwrap());
+    let calls = clients
+        .each_ref()
+        .map(|client| client.start_wait(1).unwrap());
+    board.expect(Started(1));
+    // The second sleep can only have begun after every call was sent.
+    let (before, limit) = (desk.counters().sleeps, desk.now() + PATIENTLY);
+    while desk.counters().sleeps < before + 2 {
+        assert!(desk.now() < limit, "it spins");
+        desk.platform().poke(1);
+        std::thread::sleep(Duration::from_millis(1));
+    }
+    board.open(1);
+    for (call, client) in calls.into_iter().zip(&mut clients) {
+        assert_eq!(call.wait_until(client, PATIENTLY), Ok(1));
+    }
+}
+
+#[test]
 fn one_client_cannot_take_all_the_room_with_any_number_of_connections() {
     let mut office = Office::new::<4>(DEEP);
     let hog = office.system.domain("hog");

@@ -12,8 +12,8 @@ use core::hint::{black_box, spin_loop};
 use core::time::Duration;
 
 use bench_guest::parts::{
-    Answers, Between, CounterClient, CounterServer, note_signals, run_server, time_calls,
-    time_signals,
+    Answers, Between, CounterClient, CounterServer, SharedCounterClient, note_signals, run_server,
+    time_calls, time_signals,
 };
 use bench_guest::{Bench, Case, Options, Stamp};
 use uicom::heapless::{Deque, Vec};
@@ -37,6 +37,16 @@ impl Sink for Answers {
     }
 }
 
+/// `Counter`, as a client sees it.
+#[uicom::service]
+trait AsyncCounter {
+    async fn next(&self, number: u64) -> u64 {
+        number.wrapping_add(1)
+    }
+}
+
+impl AsyncCounter for Answers {}
+
 const SPINS: Between = Between::Waits(Wait::Poll);
 const SLEEPS: Between = Between::Waits(Wait::Block);
 /// The only case of `same-core.system`.
@@ -48,6 +58,10 @@ enum Plan {
     Call(&'static str, Between, Wait),
     /// A call with the default wait at both ends, after this many steps of idleness.
     Adaptive(u32),
+    /// As `call/spin`, but with a deadline, through a shared client, or of an async method.
+    Deadline,
+    Shared,
+    Async,
     Signal(&'static str, Between),
     Stream,
     Payload(usize),
@@ -77,7 +91,7 @@ fn plans() -> impl Iterator<Item = Plan> {
         .chain([1000, 3000, 10_000, 30_000, 100_000].map(Plan::Adaptive))
         .chain([8, 64, 256, 1024, 4096, 16384, MAX_PAYLOAD].map(Plan::Payload))
         .chain([1, 2, 4, 8, 16, 32, MAX_DEPTH].map(Plan::Pipeline))
-        .chain([Plan::Memory])
+        .chain([Plan::Deadline, Plan::Shared, Plan::Async, Plan::Memory])
         .chain(CONNECTIONS.map(|count| Plan::Idle("spin", SPINS, count)))
         .chain(CONNECTIONS.map(|count| Plan::Idle("handler", Between::Computes, count)))
         .chain(CONNECTIONS.map(Plan::Active))
@@ -90,6 +104,9 @@ impl Display for Plan {
             Self::Call(name, ..) if Options::get().stock_kernel => write!(f, "call-stock/{name}"),
             Self::Call(name, ..) => write!(f, "call/{name}"),
             Self::Adaptive(idle) => write!(f, "call/adaptive/{idle}"),
+            Self::Deadline => write!(f, "call/deadline"),
+            Self::Shared => write!(f, "call/shared"),
+            Self::Async => write!(f, "call/async"),
             Self::Signal(name, _) => write!(f, "signal/{name}"),
             Self::Stream => write!(f, "stream"),
             Self::Payload(bytes) => write!(f, "payload/{bytes}"),
@@ -108,6 +125,7 @@ impl Plan {
         match self {
             Self::Call(..) | Self::Adaptive(_) | Self::Signal(..) => ("plain", 1),
             Self::Idle(.., count) | Self::Active(count) | Self::Connect(count) => ("plain", count),
+            Self::Deadline | Self::Shared | Self::Async => ("plain", 1),
             Self::Memory => ("plain", MAX_CONNECTIONS),
             Self::Payload(_) => ("wide", 1),
             Self::Stream => ("packed", 1),
@@ -148,6 +166,12 @@ fn serve(pd: Pd, plan: Plan) -> Result<(), Error> {
             let server = Server::with_connection(first, SinkServer::new(Answers))?;
             return run_server(pd, server, SPINS);
         }
+        Plan::Async => {
+            let mut server = Server::with_connection(first, AsyncCounterServer::new(Answers))?;
+            server.set_wait(Wait::Poll)?;
+            return Ok(server.run()?);
+        }
+        Plan::Deadline | Plan::Shared => SPINS,
         Plan::Connect(_) => {
             let mut server = Server::new(pd.listen("brief")?, CounterServer::new(Answers))?;
             server.add(first)?;
@@ -210,7 +234,20 @@ fn measure(pd: Pd, bench: &mut Bench, plan: Plan) -> Result<(), Error> {
     match plan {
         Plan::Call(..) | Plan::Idle(..) => time_calls(bench, case, &mut clients()?[..1]),
         Plan::Adaptive(idle) => time_calls(bench, case.rest(idle).thinned(4), &mut clients()?),
-        Plan::Active(_) => time_calls(bench, case, &mut clients()?),
+        Plan::Active(_) | Plan::Async => time_calls(bench, case, &mut clients()?),
+        Plan::Deadline => {
+            let mut client = CounterClient::new(connect()?);
+            bench.measure(case, |number, watch| {
+                let call = || client.next_until(number, Duration::from_secs(60));
+                assert_eq!(watch.time(call), Ok(number + 1));
+            });
+        }
+        Plan::Shared => {
+            let client = SharedCounterClient::new(connect()?);
+            bench.measure(case, |number, watch| {
+                assert_eq!(watch.time(|| client.next(number)), Ok(number + 1));
+            });
+        }
         Plan::Connect(_) => {
             let _open = clients()?;
             bench.measure(case.thinned(64), |_, watch| {

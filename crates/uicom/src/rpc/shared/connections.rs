@@ -24,10 +24,11 @@ pub(super) struct Connections {
     /// Why that one is over.
     pub(super) ending: Error,
     /// The sequence number of the current connection's latest one-way call.
-    pub(super) last_one_way: Option<u32>,
+    last_one_way: Option<u32>,
 }
 
 impl Connections {
+    #[inline]
     pub(super) fn get(&self, generation: Generation) -> Option<&Client> {
         match self.generation - generation {
             0 => self.current.as_ref(),
@@ -37,8 +38,17 @@ impl Connections {
     }
 
     /// The generation that new calls use, unless a connection must first be made for it.
+    #[inline]
     pub(super) fn current(&self) -> Option<Generation> {
         self.current.is_some().then_some(self.generation)
+    }
+
+    /// Records that the current connection has just sent a call.
+    #[inline(always)]
+    pub(super) fn note_sent(&mut self, is_one_way: bool) {
+        if is_one_way {
+            self.last_one_way = self.current.as_ref().map(|client| client.end().tx.sent());
+        }
     }
 
     /// Takes a new connection, unless another user has been quicker.
@@ -65,7 +75,7 @@ impl Connections {
         end.common.poke();
         (self.previous, self.ending) = (Some(client), error);
         self.generation += 1;
-        self.tidy();
+        self.close_previous_if_unused();
     }
 
     /// Tells the server of calls that were given up, and closes a connection that no call needs.
@@ -73,6 +83,11 @@ impl Connections {
         if let Some(client) = &self.current {
             client.inbox.tidy(client.end());
         }
+        self.close_previous_if_unused();
+    }
+
+    #[inline]
+    pub(super) fn close_previous_if_unused(&mut self) {
         self.previous.take_if(|client| {
             let mut entries = client.end().common.replies.calls();
             entries.all(|entry| matches!(entry.state(), State::Free | State::Unwanted(_)))
@@ -111,6 +126,7 @@ impl Lock {
     }
 
     /// It fails if it is called from within itself, as an argument's `encode` could.
+    #[inline]
     pub(super) fn with<R>(&self, f: impl FnOnce(&mut Connections) -> R) -> Result<R, Error> {
         let (mut f, mut result) = (Some(f), None);
         self.platform.exclusive(&mut || {

@@ -1,6 +1,7 @@
 //! A client that threads, tasks and futures can share, and that replaces its connection.
 
 mod connections;
+mod open;
 
 use core::fmt;
 use core::future::poll_fn;
@@ -8,8 +9,8 @@ use core::pin::pin;
 use core::task::{Context, Poll, Waker};
 
 use self::connections::{Connections, Generation, Lock, Watch};
+use self::open::Open;
 use super::queue::{Need, Queue, ready_in_turn};
-use super::ticket::{Ticket, Wanted};
 use super::{Client, Method};
 use crate::finally::Finally;
 use crate::future::{self, poll_ready};
@@ -101,6 +102,7 @@ impl SharedClient {
         Call::new(self, method, None, None).one_way(arguments).await
     }
 
+    #[inline(always)]
     fn blocking(&self, method: &'static Method, deadline: Deadline) -> Result<Call<'_>, CallError> {
         let platform = self.lock.platform;
         (self.expiry.check(deadline, platform)).map_err(|error| method.failed(error, false))?;
@@ -115,6 +117,7 @@ impl SharedClient {
 }
 
 /// Runs the future of a blocking call.
+#[inline(always)]
 fn finish_now<F: Future>(future: F) -> F::Output {
     match pin!(future).poll(&mut Context::from_waker(Waker::noop())) {
         Poll::Ready(output) => output,
@@ -145,15 +148,24 @@ impl<'a> Call<'a> {
         read: impl for<'r> ReadTo<'r, T>,
     ) -> Result<T, CallError> {
         let (lock, method, due) = (&self.client.lock, self.method, self.due);
-        // Declared first, so that a call that is given up drops its ticket first.
-        let _tidy = Finally(|| _ = lock.with(Connections::tidy));
+        let mut read = Some(read);
         loop {
             let send = |client: &Client| client.send_held(Ok(()), method, due, &arguments);
-            let (generation, ticket) = self.send(Need::SlotAndEntry, send).await?;
-            let Err(failed) = self.await_reply(generation, &ticket).await else {
-                return self.read_reply(generation, ticket, read);
+            let (generation, ticket) = match self.send_at_once(Need::SlotAndEntry, send) {
+                Some(sent) => sent?,
+                None => self.send_in_turn(Need::SlotAndEntry, send).await?,
             };
-            drop(ticket);
+            let mut open = Open {
+                lock,
+                generation,
+                ticket: Some(ticket),
+            };
+            let look = || open.collect(&mut read).transpose();
+            let failed = match self.until(Some(generation), true, look).await {
+                Ok(reply) => return self.answered(reply),
+                Err(error) => open.failed(method, error),
+            };
+            drop(open);
             self.runs += u32::from(failed.may_have_run());
             let is_repeated = self.retire(generation, failed.error())
                 && matches!(failed.error(), Error::Closed | Error::PeerCrashed)
@@ -175,14 +187,47 @@ impl<'a> Call<'a> {
             let _ = client.inbox.sort_all(client.end());
             client.send_one_way(Ok(()), method, &arguments)
         };
-        match self.send(Need::Slot, send).await {
+        // A future takes the slower way, on which it lets others run.
+        let at_once = self
+            .blocks_until
+            .and_then(|_| self.send_at_once(Need::Slot, send));
+        if let Some(sent) = at_once {
+            return sent.map(drop);
+        }
+        match self.send_in_turn(Need::Slot, send).await {
             Err(failed) if failed.error() == Error::WaitInHandler => Err(self.failed(Error::Full)),
             sent => sent.map(drop),
         }
     }
 
-    /// Waits for a connection that has room, and has `send` use it.
-    async fn send<R>(
+    /// Has `send` use the connection, if there is one with room and nobody is waiting for it.
+    #[inline(always)]
+    fn send_at_once<R>(
+        &self,
+        need: Need,
+        send: impl Fn(&Client) -> Result<R, CallError>,
+    ) -> Option<Result<(Generation, R), CallError>> {
+        let attempt = |all: &mut Connections| {
+            let generation = all.current()?;
+            let is_clear = |client: &&Client| {
+                self.method.fits(client.geometry().max_message())
+                    && client.queue.is_empty()
+                    && client.inbox.prepare(client.end()) == Ok(true)
+            };
+            match send(all.get(generation).filter(is_clear)?) {
+                Ok(sent) => {
+                    all.note_sent(need == Need::Slot);
+                    Some(Ok((generation, sent)))
+                }
+                Err(failed) if failed.error() == Error::Full => None,
+                Err(failed) => Some(Err(self.failed(failed.error()))),
+            }
+        };
+        self.client.lock.with(attempt).ok()?
+    }
+
+    /// The same, after waiting for all that.
+    async fn send_in_turn<R>(
         &mut self,
         need: Need,
         send: impl Fn(&Client) -> Result<R, CallError>,
@@ -219,58 +264,20 @@ impl<'a> Call<'a> {
                 return Ok(None);
             }
             let sent = send(client)?;
-            if need == Need::Slot {
-                all.last_one_way = Some(client.end().tx.sent());
-            }
+            all.note_sent(need == Need::Slot);
             Ok(Some(sent))
         };
         let look = || lock.with(try_send).flatten().transpose();
         self.until(Some(generation), need == Need::Slot, look).await
     }
 
-    /// Waits until the reply is in the reply table.
-    async fn await_reply(&self, generation: Generation, ticket: &Ticket) -> Result<(), CallError> {
-        let lock = &self.client.lock;
-        let has_reply = |all: &mut Connections| {
-            let client = all.get(generation).ok_or(all.ending)?;
-            let mut watch = ticket.watch(client, Wanted::Reply);
-            watch.is_ready();
-            match ticket.has_reply(client.end()) {
-                true => Ok(Some(())),
-                false => watch.ending.map_or(Ok(None), Err),
-            }
-        };
-        let look = || lock.with(has_reply).flatten().transpose();
-        self.until(Some(generation), true, look)
-            .await
-            .map_err(|error| {
-                let known = lock.with(|all| Some(ticket.failed(all.get(generation)?.end(), error)));
-                known
-                    .ok()
-                    .flatten()
-                    .unwrap_or(self.method.failed(error, true))
-            })
-    }
-
-    fn read_reply<T>(
-        &self,
-        generation: Generation,
-        ticket: Ticket,
-        read: impl for<'r> ReadTo<'r, T>,
-    ) -> Result<T, CallError> {
+    #[inline(always)]
+    fn answered<T>(&self, reply: Result<T, CallError>) -> Result<T, CallError> {
         self.client.reconnector.reset();
-        let read = self.client.lock.with(|all| {
-            let client = all.get(generation).ok_or(all.ending)?;
-            let entry = ticket.entry(client.end());
-            let result = ticket.read(client, entry, read);
-            ticket.finish(client.end(), &client.inbox, entry);
-            Ok(result)
-        });
-        match read.flatten() {
-            Ok(Err(refused)) if !refused.may_have_run() => Err(self.failed(refused.error())),
-            Ok(result) => result,
-            Err(error) => Err(self.method.failed(error, true)),
-        }
+        reply.map_err(|refused| match refused.may_have_run() {
+            true => refused,
+            false => self.failed(refused.error()),
+        })
     }
 
     /// Gives the current connection, after making one if there is none.
