@@ -2,13 +2,17 @@
 
 mod bench;
 mod lint;
+mod microkit;
 
+use std::env;
 use std::process::ExitCode;
 
 use cargo_uicom::cli;
 use clap::Parser;
 
 /// Build, run and test uicom
+///
+/// `test microkit` and `bench microkit` run on Microkit, with the SDK at $MICROKIT_SDK.
 #[derive(Parser)]
 #[command(bin_name = "cargo xtask")]
 enum Task {
@@ -21,6 +25,17 @@ enum Task {
 }
 
 fn main() -> ExitCode {
+    // These two read like filters, but need an SDK and have options of their own.
+    let words = Vec::from_iter(env::args_os().skip(1));
+    match &words[..] {
+        [task, rest @ ..] if task == "test" && rest.first().is_some_and(|it| it == "microkit") => {
+            return cli::exit_code(microkit::Test::parse_from(rest).run());
+        }
+        [task, filter] if task == "bench" && filter == "microkit" => {
+            return cli::exit_code(microkit::bench());
+        }
+        _ => {}
+    }
     cli::exit_code(match Task::parse() {
         Task::Tool(command) => command.run(),
         Task::Lint => lint::run(),

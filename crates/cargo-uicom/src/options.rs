@@ -22,7 +22,7 @@ pub(crate) struct PlatformOptions {
     /// Microkit's SDK [default: $MICROKIT_SDK]
     #[arg(long, value_name = "DIRECTORY")]
     sdk: Option<PathBuf>,
-    /// The SDK's configuration [default: debug, or smp-debug for a system on several cores]
+    /// The SDK's configuration, or the first of a list that has the cores [default: debug,smp-debug]
     #[arg(long)]
     config: Option<String>,
 }

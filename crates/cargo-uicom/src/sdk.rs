@@ -15,8 +15,8 @@ const RELEASES: &str = "https://github.com/seL4/microkit/releases";
 /// A debug kernel says why a system did not boot, where a release kernel is silent.
 const PREFERRED: [&str; 4] = ["debug", "smp-debug", "release", "smp-release"];
 
-/// The board `name` of the SDK in the directory `sdk`. Unless `config` names one, each system
-/// gets the first of `debug`, `smp-debug`, `release` and `smp-release` that has its cores.
+/// The board `name` of the SDK in the directory `sdk`. Each system gets the first configuration that
+/// has its cores: of the list `config`, or else of `debug,smp-debug,release,smp-release`.
 pub fn microkit_board(sdk: &Path, name: &str, config: Option<&str>) -> Result<Board> {
     let boards = boards(sdk)?;
     ensure!(
@@ -27,10 +27,13 @@ pub fn microkit_board(sdk: &Path, name: &str, config: Option<&str>) -> Result<Bo
     );
     let directory = sdk.join("board").join(name);
     let present = folders(&directory)?;
-    let mut names = config.map_or(PREFERRED.to_vec(), |config| vec![config]);
-    names.retain(|name| present.iter().any(|folder| folder == name));
+    let is_present = |name: &&str| present.iter().any(|folder| folder == name);
+    let mut names = Vec::from_iter(config.into_iter().flat_map(|list| list.split(',')));
+    if names.is_empty() {
+        names.extend(PREFERRED.into_iter().filter(is_present));
+    }
     ensure!(
-        !names.is_empty(),
+        !names.is_empty() && names.iter().all(is_present),
         "the board {name} has no configuration {:?}; give --config one of: {}",
         config.unwrap_or(PREFERRED[0]),
         present.join(", ")
@@ -189,6 +192,7 @@ mod tests {
         assert_eq!(chosen(None, 1), "debug");
         assert_eq!([chosen(None, 2), chosen(None, 5)], ["smp-release"; 2]);
         assert_eq!(chosen(Some("release"), 2), "release");
+        assert_eq!(chosen(Some("release,smp-release"), 2), "smp-release");
     }
 
     #[test]

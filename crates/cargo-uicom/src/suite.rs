@@ -91,6 +91,8 @@ pub struct Suite {
     pub kernel: KernelConfig,
     /// The emulators that boot it.
     pub machines: Vec<Emulator>,
+    /// If there are any, it runs only on these boards of Microkit's.
+    pub boards: Vec<String>,
     /// See [`Machine::cores`].
     pub cores: Option<usize>,
     /// See [`Machine::memory`].
@@ -134,6 +136,7 @@ impl Default for Suite {
             platform: Platform::default(),
             kernel: KernelConfig::default(),
             machines: Emulator::ALL.into(),
+            boards: Vec::new(),
             cores: machine.cores,
             memory: machine.memory,
             quantum: machine.quantum,

@@ -58,7 +58,7 @@ impl Test {
         let project = Project::containing(".")?;
         let filter = self.filter.as_deref().unwrap_or_default();
         let (batches, mut suites) = (host::batches(&project)?, project.suites()?);
-        if machine == Some(Emulator::Host) {
+        if machine == Some(Emulator::Host) || matches!(platform, Platform::Microkit(_)) {
             offer_to_host(&mut suites);
         }
         let names = batches.iter().map(|batch| batch.name.as_str());
@@ -69,7 +69,7 @@ impl Test {
         let mut batches = chosen(batches, &mut choices);
         let mut suites = chosen(suites, &mut choices);
         batches.retain(|_| machine.is_none());
-        suites.retain(|(suite, _)| suite.system.is_some() || matches!(platform, Platform::Uicom));
+        suites.retain(|(suite, _)| runs_on(suite, &platform));
         suites.retain_mut(|(suite, _)| {
             suite.set_platform(platform.clone());
             suite
@@ -149,6 +149,15 @@ fn offer_to_host(suites: &mut [Suite]) {
     {
         let is_open = |it: &&mut Suite| it.system.is_some() && it.machines == Emulator::ALL;
         (suites.iter_mut().filter(is_open)).for_each(|it| it.machines.push(Emulator::Host));
+    }
+}
+
+/// A suite that can run on the host is portable, and so runs on Microkit too.
+fn runs_on(suite: &Suite, platform: &Platform) -> bool {
+    match platform {
+        Platform::Microkit(board) if !suite.boards.is_empty() => suite.boards.contains(&board.name),
+        Platform::Microkit(_) => suite.machines.contains(&Emulator::Host),
+        _ => suite.boards.is_empty(),
     }
 }
 

@@ -1,0 +1,26 @@
+//! Every uicom program of this package's systems. Its name in the system file says which it is.
+
+#![cfg_attr(any(uicom_sel4, uicom_microkit), no_std, no_main)]
+
+#[cfg(target_arch = "x86_64")]
+mod bench;
+mod beside_c;
+mod counter;
+mod scheduling;
+
+use uicom_pd::{Error, Pd};
+
+#[uicom_pd::main]
+fn main(pd: Pd) -> Result<(), Error> {
+    match pd.name() {
+        "scheduling" => scheduling::test(pd),
+        "hog" => scheduling::hog(pd),
+        "passive" => pd.run(&mut scheduling::Worker(pd)),
+        "passive-service" => counter::serve(pd.listen("counter")?.accept()?, uicom::Wait::Adaptive),
+        "beside-c" => beside_c::test(pd),
+        "called-by-c" => pd.run(&mut beside_c::Callee),
+        #[cfg(target_arch = "x86_64")]
+        name if name.starts_with("bench") => bench::run(pd),
+        name => panic!("no program is called {name}"),
+    }
+}
