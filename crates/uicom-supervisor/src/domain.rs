@@ -36,6 +36,15 @@ pub(crate) struct Domain {
     /// The last alarm that it was notified of. Clearing its word would take a read-modify-write,
     /// which it could keep failing.
     pub(crate) last_alarm: Cell<u64>,
+    pub(crate) handlers: HandlerWatch,
+}
+
+/// When a domain was last seen to give its handlers a turn, or not to need to.
+#[derive(Default)]
+pub(crate) struct HandlerWatch {
+    pub(crate) turns: u32,
+    pub(crate) since: u64,
+    pub(crate) has_warned: bool,
 }
 
 /// What a uicom program and the supervisor both map.
@@ -110,6 +119,7 @@ impl Domain {
             spare: Vec::new(),
             wants_slot: false,
             last_alarm: Cell::new(0),
+            handlers: HandlerWatch::default(),
         }
     }
 
@@ -159,6 +169,7 @@ impl Domain {
         self.has_started = true;
         self.spare.clear();
         self.last_alarm.set(0);
+        self.handlers.since = machine.ticks();
         (self.child).inspect(|&child| machine.resume(child, &registers));
     }
 

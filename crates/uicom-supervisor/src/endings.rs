@@ -66,6 +66,7 @@ impl<M: Machine> Supervisor<M> {
             self.publish();
         }
         self.fail_calls();
+        self.warn_of_idle_handlers();
         Ok(())
     }
 

@@ -6,7 +6,7 @@
 //! [`uicom_plan::microkit`] says what it is given. Everything outside `board/` reaches the kernel
 //! and the devices through one trait, and is tested on the host. Start reading at `supervisor.rs`.
 
-#![no_std]
+#![cfg_attr(not(test), no_std)]
 #![cfg_attr(
     not(uicom_microkit),
     allow(dead_code, reason = "only Microkit enters it")

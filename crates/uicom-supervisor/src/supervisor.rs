@@ -3,6 +3,7 @@
 use alloc::vec::Vec;
 use core::cell::RefCell;
 use core::fmt::{self, Arguments, Write};
+use core::mem;
 use core::ops::{Index, IndexMut};
 use core::sync::atomic::AtomicU64;
 use core::sync::atomic::Ordering::{Relaxed, Release};
@@ -10,7 +11,7 @@ use core::time::Duration;
 
 use uicom::platform::PoolMember;
 use uicom_plan::System;
-use uicom_plan::boot::Activity;
+use uicom_plan::boot::{Activity, Doing, Preemption};
 use uicom_plan::microkit::{Plan, PoolPlan, STARTED};
 use uicom_plan::report::{Record, Text};
 use uicom_plan::supervision::{Broker, Console, End, Finished, Life, Rings, Run, Supervised};
@@ -22,6 +23,8 @@ use crate::postmortem;
 
 /// How many bytes go to the console between looks at the alarms: a UART's FIFO.
 const CHUNK: usize = 16;
+/// How long a domain may keep its handlers from running before the supervisor says so.
+const HANDLER_PATIENCE: Duration = Duration::from_secs(2);
 
 pub(crate) struct Supervisor<M> {
     pub(crate) plan: &'static Plan,
@@ -50,22 +53,27 @@ impl Rings for Slot {
     }
 }
 
+pub(crate) fn members_of_pools(plan: &Plan, machine: &impl Machine) -> Vec<Vec<PoolMember>> {
+    let members = |(pool, own): (&Pool, &PoolPlan)| {
+        let members = pool.members.iter().zip(&own.ledgers).map(|(it, &ledger)| {
+            PoolMember::new(it.pd.0.into(), it.credits, None, words(machine, ledger))
+        });
+        members.collect()
+    };
+    let pools = plan.system.pools.iter().zip(&plan.pools);
+    pools.map(members).collect()
+}
+
 impl<M: Machine> Supervisor<M> {
     pub(crate) fn new(plan: &'static Plan, machine: M) -> Self {
         let system = &plan.system;
-        let members = |(pool, own): (&Pool, &PoolPlan)| {
-            let members = pool.members.iter().zip(&own.ledgers).map(|(it, &ledger)| {
-                PoolMember::new(it.pd.0.into(), it.credits, None, words(&machine, ledger))
-            });
-            members.collect()
-        };
         let domains = system.pds().map(|(pd, _)| Domain::new(&machine, plan, pd));
         Self {
             plan,
             epoch: machine.ticks(),
             domains: domains.collect(),
             broker: Broker::new(system),
-            pools: system.pools.iter().zip(&plan.pools).map(members).collect(),
+            pools: members_of_pools(plan, &machine),
             run: RefCell::new(Run::new(system)),
             machine,
         }
@@ -108,6 +116,29 @@ impl<M: Machine> Supervisor<M> {
             {
                 domain.last_alarm.set(alarm);
                 self.machine.notify(child);
+            }
+        }
+    }
+
+    /// A loop that waits for a handler by spinning works on the other platforms, and would here
+    /// hang with no word of why.
+    pub(crate) fn warn_of_idle_handlers(&mut self) {
+        let (now, patience) = (self.machine.ticks(), self.ticks_in(HANDLER_PATIENCE));
+        for (pd, spec) in self.plan.system.pds() {
+            let Some(mailbox) = self[pd].running().map(|shared| shared.mailbox) else {
+                continue;
+            };
+            let (activity, turns) = (&mailbox.activity, mailbox.turns.load(Relaxed));
+            let watch = &mut self[pd].handlers;
+            let is_busy = activity.doing() == Doing::Running && turns == watch.turns;
+            if !is_busy || activity.preemption() != Preemption::Handlers {
+                (watch.turns, watch.since) = (turns, now);
+            } else if now - watch.since >= patience && !mem::replace(&mut watch.has_warned, true) {
+                self.say(format_args!(
+                    "{} has not waited for {HANDLER_PATIENCE:?}, so its handlers have not run: \
+                     Microkit cannot preempt it; wait for them with `Pd::wait_for`",
+                    spec.name
+                ));
             }
         }
     }

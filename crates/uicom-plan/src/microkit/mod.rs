@@ -26,7 +26,7 @@ mod plan;
 mod program;
 mod target;
 
-use core::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use core::sync::atomic::{AtomicU32, AtomicU64, Ordering::Relaxed};
 
 pub use self::target::{Clock, Console, Interrupt, Labels, Target, Timer};
 #[cfg(feature = "alloc")]
@@ -157,6 +157,8 @@ pub struct Mailbox {
     /// When to notify it, in ticks of the clock; zero for never. Having written this, it notifies
     /// the supervisor, so setting an alarm never waits for the console.
     pub alarm: AtomicU64,
+    /// Changes whenever it gives its handlers the chance to run.
+    pub turns: AtomicU32,
 }
 
 impl Mailbox {

@@ -2,12 +2,13 @@
 
 use core::cell::Cell;
 use core::ptr::NonNull;
+use core::sync::atomic::Ordering::Relaxed;
 
 use uicom::{Handler, Progress};
 use uicom_plan::boot::Preemption;
 
 use super::boot;
-use super::state::{BELLS, INSIDE};
+use super::state::{BELLS, INSIDE, mailbox};
 use crate::bits::bits;
 
 /// How many messages a handler takes before the others, and the thread, get a turn.
@@ -103,8 +104,6 @@ pub(super) fn are_due() -> bool {
 /// Gives each a turn if they are due, unless this is a handler or a critical section already.
 #[inline(always)]
 pub(super) fn run_if_due() {
-    use core::sync::atomic::Ordering::Relaxed;
-
     #[inline(never)]
     fn run() {
         INSIDE.store(true, Relaxed);
@@ -135,7 +134,11 @@ pub(super) fn run_if_due() {
         INSIDE.store(false, Relaxed);
     }
 
-    if are_due() && !INSIDE.load(Relaxed) {
-        run();
+    if any() && !INSIDE.load(Relaxed) {
+        let turns = &mailbox().turns;
+        turns.store(turns.load(Relaxed).wrapping_add(1), Relaxed);
+        if are_due() {
+            run();
+        }
     }
 }

@@ -7,7 +7,7 @@ use core::sync::atomic::{AtomicBool, AtomicU64};
 
 use uicom::platform::Bells;
 use uicom_microkit_abi::Cap;
-use uicom_plan::microkit::Record;
+use uicom_plan::microkit::{Mailbox, Record};
 
 use super::boot;
 
@@ -50,6 +50,12 @@ impl Count {
 pub(super) fn record() -> &'static Record {
     // SAFETY: the entry point gave `boot` the start of a whole record.
     unsafe { &*boot::address().cast() }
+}
+
+#[inline(always)]
+pub(super) fn mailbox() -> &'static Mailbox {
+    // SAFETY: the supervisor maps one there for the domain's whole life.
+    unsafe { &*(record().boot.activity as *const Mailbox) }
 }
 
 /// The capability in a slot that Microkit has filled.

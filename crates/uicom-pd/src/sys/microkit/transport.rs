@@ -2,10 +2,10 @@
 
 use core::sync::atomic::Ordering::Release;
 
-use uicom_plan::microkit::{Mailbox, slot};
+use uicom_plan::microkit::slot;
 use uicom_plan::protocol::{REQUEST_LABEL, Request};
 
-use super::state::{cap, record};
+use super::state::{cap, mailbox, record};
 
 /// Sends the first `length` of `words`, which encode a request, and replaces them with the reply.
 pub(crate) fn exchange(_: &Request, words: &mut [u64], length: usize) {
@@ -14,8 +14,6 @@ pub(crate) fn exchange(_: &Request, words: &mut [u64], length: usize) {
 
 /// Has the supervisor notify this domain once the counter has reached `ticks`. It does not wait.
 pub(crate) fn set_alarm(ticks: u64) {
-    // SAFETY: the supervisor maps one there for the domain's whole life.
-    let mailbox = unsafe { &*(record().boot.activity as *const Mailbox) };
-    mailbox.alarm.store(ticks.max(1), Release);
+    mailbox().alarm.store(ticks.max(1), Release);
     cap(record().supervisor).signal();
 }

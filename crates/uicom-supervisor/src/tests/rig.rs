@@ -1,0 +1,190 @@
+//! A supervisor on a machine that only keeps notes, whose children are played by the test.
+
+use std::cell::{Cell, RefCell};
+use std::collections::BTreeMap;
+use std::path::Path;
+use std::sync::atomic::AtomicU64;
+use std::time::Duration;
+
+use serde::Deserialize;
+use uicom_plan::System;
+use uicom_plan::microkit::{
+    Clock, Console, Labels, Layout, LayoutError, Program, READY_LABEL, Target, Timer,
+};
+use uicom_plan::protocol::{self, MAX_MESSAGE, REQUEST_LABEL, Refusal, Request};
+use uicom_plan::supervision::Finished;
+use uicom_plan::system::PdId;
+use uicom_system::board::Board;
+use uicom_system::{Description, Platform};
+use zerocopy::IntoBytes;
+
+use crate::domain::Shared;
+use crate::machine::{Machine, Registers};
+use crate::supervisor::Supervisor;
+
+pub(super) const CLIENT: PdId = PdId(0);
+pub(super) const CHILD: PdId = PdId(1);
+pub(super) const SERVER: PdId = PdId(2);
+pub(super) const C: PdId = PdId(3);
+
+#[derive(Default)]
+pub(super) struct Notes {
+    /// In microseconds. Each write to the console takes one.
+    pub(super) ticks: Cell<u64>,
+    pub(super) console: RefCell<String>,
+    /// The children that have been notified, as a mask.
+    pub(super) notified: Cell<u64>,
+    /// The registers of each child that was resumed last, unless it has been suspended since.
+    pub(super) running: RefCell<BTreeMap<u8, Registers>>,
+    pub(super) registers: RefCell<BTreeMap<u8, Registers>>,
+    regions: BTreeMap<u64, &'static [AtomicU64]>,
+}
+
+// SAFETY: each region has been leaked, and is reached only through this.
+unsafe impl Machine for Notes {
+    fn ticks(&self) -> u64 {
+        self.ticks.get()
+    }
+
+    fn ticks_per_second(&self) -> u64 {
+        1_000_000
+    }
+
+    fn memory(&self, address: u64) -> *mut u8 {
+        let (start, words) = self.regions.range(..=address).next_back().unwrap();
+        assert!(address - start < 8 * words.len() as u64, "it is not mapped");
+        (words.as_ptr() as *mut u8).wrapping_add((address - start) as usize)
+    }
+
+    fn phys_var(&self, _: usize) -> u64 {
+        unreachable!("nothing is contiguous")
+    }
+
+    fn write(&self, bytes: &[u8]) {
+        self.ticks.update(|ticks| ticks + 1);
+        *self.console.borrow_mut() += &String::from_utf8_lossy(bytes);
+    }
+
+    fn notify(&self, child: u8) {
+        self.notified.update(|mask| mask | 1 << child);
+    }
+
+    fn suspend(&self, child: u8) {
+        self.running.borrow_mut().remove(&child);
+    }
+
+    fn registers(&self, child: u8) -> Registers {
+        *self.registers.borrow().get(&child).unwrap_or(&[0; _])
+    }
+
+    fn resume(&self, child: u8, registers: &Registers) {
+        self.running.borrow_mut().insert(child, *registers);
+    }
+}
+
+pub(super) fn system() -> System {
+    let path = Path::new(env!("CARGO_MANIFEST_DIR")).join("src/tests/test.system");
+    let description = Description::load(&path, &Platform::Microkit(Board::any()));
+    description
+        .unwrap_or_else(|errors| panic!("{errors}"))
+        .system()
+        .clone()
+}
+
+pub(super) fn lay_out(system: &System) -> Result<Layout, LayoutError> {
+    let program = |(pd, _)| {
+        let mut program = Program::default();
+        program.is_uicom = pd != C;
+        program
+    };
+    let target = Target {
+        ipc_buffer: 0xff_ffff_f000,
+        labels: Labels::default(),
+        has_debug_api: false,
+        cpus: 1,
+        clock: Clock::Hz(1_000_000),
+        timer: Timer::Ticker,
+        console: Console::Kernel,
+    };
+    Layout::new(system, &Vec::from_iter(system.pds().map(program)), target)
+}
+
+/// The children's ids are their positions.
+pub(super) struct Rig(pub(super) Supervisor<Notes>);
+
+impl Rig {
+    /// Every uicom program has been started.
+    pub(super) fn new() -> Self {
+        let layout = lay_out(&system()).unwrap();
+        let mut notes = Notes::default();
+        for region in &layout.regions {
+            if (region.maps.iter()).any(|it| it.holder == uicom_plan::microkit::Holder::Supervisor)
+            {
+                let words = Vec::from_iter((0..region.size / 8).map(|_| AtomicU64::new(0)));
+                notes.regions.insert(region.vaddr, words.leak());
+            }
+        }
+        let mut rig = Self(Supervisor::new(Box::leak(Box::new(layout.plan)), notes));
+        rig.0.start().unwrap();
+        for pd in [CLIENT, CHILD, SERVER] {
+            rig.send(pd, READY_LABEL, &[]).unwrap();
+        }
+        rig
+    }
+
+    pub(super) fn send(
+        &mut self,
+        pd: PdId,
+        label: u64,
+        words: &[u64],
+    ) -> Result<Option<Vec<u64>>, Finished> {
+        let reply = self.0.serve(pd.0 as u8, label, words)?;
+        Ok(reply.map(|reply| reply.words().to_vec()))
+    }
+
+    fn request(&mut self, pd: PdId, request: Request) -> Result<Option<Vec<u64>>, Finished> {
+        let mut words = [0; MAX_MESSAGE / 8];
+        let len = protocol::encode(&request, words.as_mut_bytes()).unwrap();
+        self.send(pd, REQUEST_LABEL, &words[..len])
+    }
+
+    pub(super) fn ask<T: Deserialize<'static>>(
+        &mut self,
+        pd: PdId,
+        request: Request,
+    ) -> Result<T, Refusal> {
+        let reply = self.request(pd, request).unwrap().unwrap().leak();
+        protocol::decode((*reply).as_bytes()).unwrap()
+    }
+
+    /// Makes a request that is never answered.
+    pub(super) fn end(&mut self, pd: PdId, request: Request) -> Result<(), Finished> {
+        self.request(pd, request)
+            .map(|reply| assert_eq!(reply, None))
+    }
+
+    pub(super) fn pass(&mut self, time: Duration) {
+        (self.0.machine.ticks).update(|ticks| ticks + time.as_micros() as u64);
+        self.0.on_time().unwrap();
+    }
+
+    pub(super) fn shared(&self, pd: PdId) -> Shared {
+        self.0[pd].shared.unwrap()
+    }
+
+    /// Whether `pd` has been notified since this was last asked.
+    pub(super) fn was_notified(&self, pd: PdId) -> bool {
+        let notified = &self.0.machine.notified;
+        notified.replace(notified.get() & !(1 << pd.0)) >> pd.0 & 1 == 1
+    }
+
+    pub(super) fn resumed_with(&self, pd: PdId) -> Option<Registers> {
+        self.0.machine.running.borrow().get(&(pd.0 as u8)).copied()
+    }
+
+    #[track_caller]
+    pub(super) fn assert_printed(&self, text: &str) {
+        let console = self.0.machine.console.borrow();
+        assert!(console.contains(text), "{console}");
+    }
+}
