@@ -42,7 +42,7 @@ pub(crate) fn debug(image: &Image, mut machine: Machine) -> Result<()> {
     if let Some(pd) = machine.debugged {
         let mut run = image.boot(&machine)?;
         let id = loop {
-            match run.process_of(pd) {
+            match run.process_id(&image.system[pd].name) {
                 Some(id) => break id,
                 None if !show_line(&mut run)? => return run.finish()?.success(),
                 None => {}

@@ -202,6 +202,8 @@ pub struct Start {
     pub restarts: u32,
     /// The ids of its channels, as a mask.
     pub channels: u64,
+    /// The ids of the interrupts that the file gives it, though Linux cannot.
+    pub irqs: u64,
     /// The ids of its children, as a mask.
     pub children: u64,
     pub(crate) maps: usize,

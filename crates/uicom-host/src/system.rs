@@ -1,7 +1,7 @@
 //! A set of domains, and their broker.
 
 use std::collections::HashMap;
-use std::process::{Child, Command};
+use std::process::{Child, Command, ExitCode, Termination};
 use std::sync::{Arc, Mutex, mpsc};
 use std::{fmt, io, thread};
 
@@ -154,22 +154,24 @@ impl System {
     /// Runs a program's `main` on a thread, as the [domain](System::domain) of this name. It may
     /// take a [`Domain`] or a `uicom_pd::Pd`.
     ///
-    /// When `main` returns, the domain has exited. If it panics, the domain has crashed.
+    /// When `main` returns, the domain has exited. If it panics or returns an error, which is printed,
+    /// the domain has crashed. The thread's result says whether it ended well.
     #[track_caller]
-    pub fn spawn<P: From<Domain>, T: Send + 'static>(
+    pub fn spawn<P: From<Domain>, T: Termination>(
         &self,
         name: &str,
         main: impl FnOnce(P) -> T + Send + 'static,
-    ) -> thread::JoinHandle<T> {
+    ) -> thread::JoinHandle<ExitCode> {
         let domain = self.domain(name);
         let run = move || {
-            let _end = Finally(|| {
-                domain.0.end_as(match thread::panicking() {
-                    true => Ending::Panicked,
-                    false => Ending::Exited,
-                });
+            // Only the first ending counts.
+            let _unwinding = Finally(|| domain.0.end_as(Ending::Panicked));
+            let code = main(domain.into()).report();
+            domain.0.end_as(match code == ExitCode::SUCCESS {
+                true => Ending::Exited,
+                false => Ending::Failed,
             });
-            main(domain.into())
+            code
         };
         let thread = thread::Builder::new().name(name.replace('\0', " "));
         thread

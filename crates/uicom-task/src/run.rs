@@ -87,3 +87,15 @@ extern "C" fn run_idle(_: usize) -> ! {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn linux_refuses_tasks_by_its_name() {
+        let pd = Pd::from(uicom_host::Domain::new("tasks"));
+        let refusal = run(pd, Config::new(), || ()).map_err(uicom_pd::Error::from);
+        assert!(matches!(refusal, Err(uicom_pd::Error::Other(why)) if why.ends_with("Linux")));
+    }
+}

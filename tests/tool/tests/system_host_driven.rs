@@ -6,7 +6,7 @@ use std::process::Command;
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
-use cargo_uicom::{Emulator, Forward, Image, Machine, Project, Symbols};
+use cargo_uicom::{Emulator, Ending, Forward, Image, Machine, Platform, Project, Symbols};
 use tempfile::TempDir;
 use uicom_plan::report::{Record, Verdict};
 
@@ -158,5 +158,61 @@ fn a_run_goes_on_however_much_it_prints_and_keeps_only_the_end() -> Result<()> {
     outcome.success()?;
     assert!(outcome.forgotten > 0);
     assert_eq!(outcome.forgotten + outcome.log.len() as u64, SHORT + LONG);
+    Ok(())
+}
+
+/// One of the system tests' files, built for Linux.
+fn build_for_linux(name: &str) -> Result<Image> {
+    let project = Project::containing(env!("CARGO_MANIFEST_DIR"))?;
+    let mut suite = project.guest(&format!("../system/systems/{name}.system"))?;
+    suite.set_platform(Platform::Linux);
+    project.build(&suite)
+}
+
+/// With no priorities they end in any order, which a suite's `output` cannot say.
+#[test]
+fn a_process_reports_its_end_as_a_domain_on_sel4_does() -> Result<()> {
+    let image = build_for_linux("reports")?;
+    let outcome = image.boot(&Machine::new(Emulator::Host))?.finish()?;
+    let text = outcome.text();
+    for expected in [
+        "[logs] warning: two  [2J",
+        "intrudes asked for a connection to service \"private\", which the system file does not",
+        "intrudes asked for interrupt 1",
+        "intrudes asked for I/O port range 3",
+        "fails returned an error: no luck\nuicom:   on two lines",
+        "overflows faulted: stack overflow",
+        "death::recurse",
+        "reads faulted: read of unmapped address 0x123456789000",
+        "raw::read",
+        "writes faulted: write to read-only address",
+        "traps faulted: invalid instruction",
+        "panics panicked: tests/system/src/death.rs:",
+    ] {
+        assert!(text.contains(expected), "no {expected:?} in:\n{text}");
+    }
+    for plumbing in ["PanicHookInfo", "panicking", "uicom_host"] {
+        assert!(!text.contains(plumbing), "{text}");
+    }
+    assert_eq!(outcome.ending, Ending::Panic, "{text}");
+    Ok(())
+}
+
+#[test]
+fn a_process_that_is_killed_has_crashed() -> Result<()> {
+    let image = build_for_linux("killed")?;
+    let mut run = image.boot(&Machine::new(Emulator::Host))?;
+    run.wait_for("everyone else is stuck")?;
+    let ids = ["deaf", "spins"].map(|name| run.process_id(name).unwrap());
+    // SAFETY: it touches no memory.
+    assert_eq!(unsafe { libc::kill(ids[0] as i32, libc::SIGKILL) }, 0);
+    run.wait_for("deaf faulted: its process ended with signal: 9")?;
+    // Its client had been waiting for it, and goes on.
+    run.wait_for("[good] the store has 0")?;
+
+    let exists = |id| fs::exists(format!("/proc/{id}")).unwrap();
+    assert_eq!(ids.map(exists), [false, true]);
+    drop(run);
+    assert_eq!(ids.map(exists), [false, false]);
     Ok(())
 }

@@ -14,7 +14,6 @@ use std::{fmt, fs};
 use anyhow::{Context, Result, anyhow, ensure};
 use tempfile::TempDir;
 use uicom_plan::report::{ASK_WAITS, MARK, Record};
-use uicom_plan::system::PdId;
 use uicom_system::Platform;
 
 use booting::Booting;
@@ -166,8 +165,10 @@ impl Run<'_> {
         Ok(!self.must_wait())
     }
 
-    /// On the host, the id of the process of `pd` once it has one.
-    pub(crate) fn process_of(&self, pd: PdId) -> Option<u32> {
+    /// On the host, the id of the latest process of the protection domain `name`. All have one by
+    /// the time that any has logged a line.
+    pub fn process_id(&self, name: &str) -> Option<u32> {
+        let (pd, _) = self.image.system.pds().find(|(_, pd)| pd.name == name)?;
         self.emulation.as_ref()?.process_of(pd)
     }
 

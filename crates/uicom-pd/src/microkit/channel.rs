@@ -112,8 +112,11 @@ impl Channel {
 
     /// Its line, as a mask.
     fn line(self) -> Result<u64, Denied> {
-        let ungranted = uicom::Error::NotPermitted.into();
-        self.ask(RECEIVE, |domain| domain.line(self.0).ok_or(ungranted))
+        self.ask(RECEIVE, |domain| {
+            domain
+                .line(self.0)
+                .ok_or_else(|| domain.refuse_line(self.0))
+        })
     }
 
     #[inline]

@@ -124,6 +124,11 @@ pub(crate) trait Backend: Copy + Debug + Send + Sync + 'static {
     fn irq_vector(self, channel: u8) -> Result<u8, Cause>;
     /// The bit that stands for a channel or an interrupt in the next two methods, if it is granted.
     fn line(self, channel: u8) -> Option<u64>;
+    /// Why [`Backend::line`] gives none.
+    fn refuse_line(self, channel: u8) -> Cause {
+        let _ = channel;
+        Error::NotPermitted.into()
+    }
     /// Whether a notification has been recorded and not taken.
     fn is_notified(self, line: u64) -> bool;
     fn take_notification(self, line: u64) -> bool;

@@ -280,6 +280,13 @@ impl Backend for Domain {
         (self.runtime().start.channels & line != 0).then_some(line)
     }
 
+    fn refuse_line(self, channel: u8) -> Cause {
+        match self.runtime().start.irqs.checked_shr(channel.into()) {
+            Some(irqs) if irqs & 1 == 1 => Refusal::Device.into(),
+            _ => Error::NotPermitted.into(),
+        }
+    }
+
     fn is_notified(self, line: u64) -> bool {
         self.runtime().notified() & line != 0
     }

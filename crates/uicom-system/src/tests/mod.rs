@@ -3,6 +3,7 @@
 mod converting;
 mod limits;
 mod linking;
+mod linux;
 mod microkit;
 mod pools;
 mod reading;

@@ -21,7 +21,10 @@ crate::tests![
     a_misspelt_program_is_shown_in_its_file,
     the_emulator_ends_with_the_tool,
     gdb_stops_in_the_program_that_has_the_breakpoint,
+    gdb_stops_in_one_process_on_the_host,
 ];
+
+const PATIENCE: Duration = Duration::from_secs(20);
 
 /// `cargo ARGUMENTS` in a project that has the package `faulty`.
 fn cargo(users: &Users, arguments: &str) -> Result<Command> {
@@ -111,7 +114,12 @@ fn a_misspelt_program_is_shown_in_its_file(users: &Users) -> Result<()> {
 }
 
 fn the_emulator_ends_with_the_tool(users: &Users) -> Result<()> {
-    for (signal, machine) in [("INT", "bochs"), ("TERM", "qemu"), ("KILL", "qemu")] {
+    for (signal, machine, processes) in [
+        ("INT", "bochs", 1),
+        ("TERM", "qemu", 1),
+        ("KILL", "qemu", 1),
+        ("KILL", "host", 2),
+    ] {
         let mut run = cargo(
             users,
             &format!("uicom run faulty/deadlock.system --machine {machine}"),
@@ -131,23 +139,24 @@ fn the_emulator_ends_with_the_tool(users: &Users) -> Result<()> {
             output.read_line(&mut String::new())? > 0,
             "the guest said nothing"
         );
-        let mut children = String::new();
-        for task in fs::read_dir(format!("/proc/{}/task", tool.id()))? {
-            children += &fs::read_to_string(task?.path().join("children"))?;
-        }
-        let emulator: u32 = children
-            .trim()
-            .parse()
-            .context("the tool does not have one child")?;
+        let started = Instant::now();
+        let children = loop {
+            let children = children_of(tool.id())?;
+            if children.len() == processes {
+                break children;
+            }
+            ensure!(started.elapsed() < PATIENCE, "the tool has {children:?}");
+            thread::sleep(Duration::from_millis(20));
+        };
         succeed(Command::new("sh").args(["-c", &format!("kill -{signal} {}", tool.id())]))?;
         let signalled = Instant::now();
-        let is_alive = || {
-            fs::read_to_string(format!("/proc/{emulator}/stat"))
+        let is_alive = |child: &String| {
+            fs::read_to_string(format!("/proc/{child}/stat"))
                 .is_ok_and(|stat| !stat.contains(") Z "))
         };
-        while is_alive() {
+        while children.iter().any(is_alive) {
             ensure!(
-                signalled.elapsed() < Duration::from_secs(20),
+                signalled.elapsed() < PATIENCE,
                 "{machine} outlived SIG{signal}"
             );
             thread::sleep(Duration::from_millis(20));
@@ -155,6 +164,25 @@ fn the_emulator_ends_with_the_tool(users: &Users) -> Result<()> {
         ensure!(!tool.wait()?.success());
     }
     Ok(())
+}
+
+fn children_of(process: u32) -> Result<Vec<String>> {
+    let mut children = String::new();
+    for task in fs::read_dir(format!("/proc/{process}/task"))? {
+        children += &fs::read_to_string(task?.path().join("children"))?;
+    }
+    Ok(children.split_whitespace().map(String::from).collect())
+}
+
+fn gdb_stops_in_one_process_on_the_host(users: &Users) -> Result<()> {
+    fail(&mut cargo(users, "uicom run --machine host --gdb")?)?.expect(&["server, client"])?;
+    let commands = users.of_git()?.home.join("gdb commands for the host");
+    fs::write(
+        &commands,
+        "break main.rs:14\ncontinue\ncontinue\nprint self.0\nquit\n",
+    )?;
+    let mut run = cargo(users, "uicom run --machine host --gdb=server")?;
+    succeed(run.stdin(fs::File::open(commands)?))?.expect(&["amount=1", "amount=2", "$1 = 1"])
 }
 
 fn gdb_stops_in_the_program_that_has_the_breakpoint(users: &Users) -> Result<()> {

@@ -26,13 +26,19 @@ fn main(pd: Pd) -> Result<(), Error> {
 #[cfg(test)]
 mod tests {
     use interface::CounterClient;
+    use uicom_host::System;
 
     use super::*;
 
+    /// The real `main`, with the grants and the message sizes of the system file.
     #[test]
     fn an_overflow_leaves_the_total_alone() {
-        let connection = uicom_host::serve(CounterServer::new(Total(1)));
-        let mut counter = CounterClient::new(connection);
+        let system = System::from_file("../@NAME@.system").unwrap();
+        system.spawn("server", main);
+        let client = Pd::from(system.domain("client"));
+
+        let mut counter = CounterClient::new(client.connect("counter").unwrap());
+        assert_eq!(counter.add(1).unwrap(), Ok(1));
         assert_eq!(counter.add(u64::MAX).unwrap(), Err(Overflow));
         assert_eq!(counter.add(1).unwrap(), Ok(2));
     }

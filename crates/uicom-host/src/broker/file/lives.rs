@@ -41,6 +41,7 @@ impl FileBroker {
             cpus: cpus.max(self.system.cores()),
             restarts: self.domain(pd).restarts(),
             channels: channels.fold(0, |mask, (own, _)| mask | 1 << own.id),
+            irqs: spec.irqs.iter().fold(0, |mask, irq| mask | 1 << irq.id),
             children: self.children(pd, |_| true),
             maps: spec.maps.len(),
             stack_size: spec.stack_size,

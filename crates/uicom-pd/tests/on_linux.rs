@@ -1,0 +1,205 @@
+//! A real `Pd` under plain `cargo test`. `tests/behaviour` has what it shares with other platforms.
+
+use std::process::ExitCode;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::SeqCst;
+
+use uicom::Error::{Closed, NotPermitted, OutOfResources, PeerCrashed, TooLarge, Unsupported};
+use uicom::{Buffer, Channel, Feature};
+use uicom_host::System;
+use uicom_pd::microkit::{self, MessageInfo};
+use uicom_pd::{Error, Pd, Shared};
+
+type Outcome = Result<(), Error>;
+
+#[uicom::service]
+trait Echo {
+    fn len(&mut self, bytes: &[u8]) -> usize;
+    fn restarts(&mut self) -> u32;
+}
+
+impl Echo for Pd {
+    fn len(&mut self, bytes: &[u8]) -> usize {
+        assert!(!bytes.is_empty(), "as asked");
+        bytes.len()
+    }
+
+    fn restarts(&mut self) -> u32 {
+        Pd::restarts(*self)
+    }
+}
+
+fn server(pd: Pd) -> Outcome {
+    Ok(pd.listen("echo")?.serve(EchoServer::new(pd))?)
+}
+
+fn system() -> (System, Pd) {
+    let system = System::from_file("tests/on_linux.system").unwrap();
+    let client = system.domain("client").into();
+    (system, client)
+}
+
+#[test]
+fn a_pd_needs_no_file() -> Outcome {
+    let system = System::new();
+    system.spawn("server", server);
+    let pd = Pd::from(system.domain("anyone"));
+    assert_eq!(EchoClient::new(pd.connect("echo")?).len(&[0; 1000])?, 1000);
+    Ok(())
+}
+
+#[test]
+fn the_file_sets_the_largest_message() -> Outcome {
+    let (system, client) = system();
+    system.spawn("server", server);
+    let mut echo = EchoClient::new(client.connect("echo")?);
+    assert_eq!(echo.len(&[0; 200])?, 200);
+    assert_eq!(echo.len(&[0; 1000]).unwrap_err().error(), TooLarge);
+    Ok(())
+}
+
+#[test]
+fn the_file_sets_grants_and_quotas() -> Outcome {
+    let (system, client) = system();
+    assert_eq!((client.name(), client.cpu()), ("client", 1));
+    assert_eq!(client.listen("echo").unwrap_err().error(), NotPermitted);
+    let driver = Pd::from(system.domain("driver"));
+    assert_eq!(
+        driver.connect("echo").unwrap_err().to_string(),
+        r#""driver" cannot connect to service "echo": the system file does not permit it"#
+    );
+    assert_eq!(driver.pool("pages").unwrap_err().error(), NotPermitted);
+    let _only = client.connect("echo")?;
+    assert_eq!(client.connect("echo").unwrap_err().error(), OutOfResources);
+    Ok(())
+}
+
+#[test]
+fn clients_wait_for_a_restart_only_while_the_policy_allows_one() -> Outcome {
+    let (system, client) = system();
+    let mut echo = EchoClient::new(client.connect("echo")?);
+    for restarts in 0..2 {
+        let running = system.spawn("server", server);
+        assert_eq!(echo.restarts()?, restarts);
+        assert_eq!(echo.len(&[]).unwrap_err().error(), PeerCrashed);
+        assert!(running.join().is_err());
+        match client.connect("echo") {
+            Ok(connection) if restarts == 0 => echo = EchoClient::new(connection),
+            refused => assert_eq!((refused.unwrap_err().error(), restarts), (PeerCrashed, 1)),
+        }
+    }
+    Ok(())
+}
+
+#[test]
+fn a_server_that_never_accepts_tells_its_clients_how_it_ended() -> Outcome {
+    for (result, ending) in [(Ok(()), Closed), (Err("no luck"), PeerCrashed)] {
+        let (system, client) = system();
+        let mut waiting = Channel::<u8>::new(client.connect("echo")?);
+        let code = system.spawn("server", move |_: Pd| result).join().unwrap();
+        assert_eq!(
+            (code == ExitCode::SUCCESS, waiting.recv()),
+            (result.is_ok(), Err(ending))
+        );
+    }
+    Ok(())
+}
+
+#[test]
+fn a_crash_frees_the_buffers_of_the_files_pool() -> Outcome {
+    let (system, client) = system();
+    let (server, pool) = (system.domain("server"), client.pool("pages")?);
+    let mut channel = Channel::<Buffer>::new(client.connect("echo")?);
+    channel.post(pool.try_alloc()?)?;
+    let mut far = Channel::<Buffer>::new(Pd::from(server).listen("echo")?.accept()?);
+    let _held = far.recv()?;
+    assert_eq!(pool.available(), 0);
+    server.crash();
+    assert_eq!(pool.available(), 1);
+    Ok(())
+}
+
+#[test]
+fn regions_and_channels_join_two_pds_of_one_process() -> Outcome {
+    struct Writer(Pd);
+
+    impl microkit::Handler for Writer {
+        type Error = Error;
+
+        fn protected(
+            &mut self,
+            from: microkit::Channel,
+            call: &MessageInfo,
+        ) -> Result<MessageInfo, Error> {
+            self.0.region("board")?.write(8, call.label())?;
+            from.notify()?;
+            Ok(MessageInfo::new(from.index() as u64, call.words())?)
+        }
+    }
+
+    let (system, client) = system();
+    system.spawn("server", |pd: Pd| pd.run(&mut Writer(pd)));
+    let channel = microkit::Channel::new(3);
+    let answer = channel.pp_call(&MessageInfo::new(7, &[1, 2])?)?;
+    assert_eq!(answer, MessageInfo::new(4, &[1, 2])?);
+    channel.wait()?;
+    let board = client.region("board")?;
+    assert_eq!((board.read::<u64>(8)?, board.is_writable()), (7, false));
+    Ok(())
+}
+
+#[test]
+fn a_device_is_refused_in_the_name_of_linux() {
+    let driver = Pd::from(system().0.domain("driver"));
+    for refusal in [
+        driver.io_ports(0).unwrap_err(),
+        driver.region("registers").unwrap_err(),
+        microkit::Channel::new(1).irq_ack().unwrap_err(),
+        microkit::Channel::new(1).wait().unwrap_err(),
+    ] {
+        assert_eq!(refusal.error(), Unsupported(Feature::Device));
+        assert!(refusal.to_string().ends_with("on Linux"), "{refusal}");
+    }
+    assert_eq!(driver.io_ports(5).unwrap_err().error(), NotPermitted);
+}
+
+#[test]
+fn a_mistake_in_the_file_is_shown_in_its_place() {
+    let error = System::from_file("Cargo.toml").unwrap_err();
+    assert!(
+        format!("{error:?}").contains("--> Cargo.toml:1:"),
+        "{error:?}"
+    );
+}
+
+#[test]
+fn a_lock_keeps_out_the_handlers_of_its_own_pd_alone() -> Outcome {
+    let system = System::new();
+    let [other, own] = ["other", "own"].map(|name| system.domain(name));
+    let ran = [const { AtomicBool::new(false) }; 2];
+    let [(mut to_other, mut in_other), (mut to_own, mut in_own)] =
+        [(other, 0), (own, 1)].map(|(domain, at)| {
+            let (near, far) = domain.connect_to(domain, uicom_host::Options::new());
+            let ran = &ran[at];
+            (
+                Channel::<u8>::new(near),
+                Channel::<u8>::new(far).on_message(move |_, _| ran.store(true, SeqCst)),
+            )
+        });
+    let (other, own) = (Pd::from(other), Pd::from(own));
+    other.with_handler(&mut in_other, |_| {
+        own.with_handler(&mut in_own, |_| {
+            Shared::new(()).lock(|()| {
+                to_own.try_send(0).unwrap();
+                to_other.try_send(0).unwrap();
+                while !ran[0].load(SeqCst) {
+                    std::thread::yield_now();
+                }
+                assert!(!ran[1].load(SeqCst));
+                assert_eq!(to_own.recv(), Err(uicom::Error::WaitInHandler));
+            });
+            own.wait_for(|| ran[1].load(SeqCst))
+        })
+    })???;
+    Ok(())
+}
