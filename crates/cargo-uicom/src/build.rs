@@ -38,9 +38,9 @@ impl Project {
     fn build_for_linux(&self, suite: &Suite) -> Result<Image> {
         let no_system = || format!("{} is a root task, which Linux cannot run", suite.name);
         let file = suite.system.as_ref().with_context(no_system)?;
-        let description = Description::load(file, &suite.platform)?;
+        let mut description = Description::load(file, &suite.platform)?;
         eprint!("{}", description.warnings());
-        let files = self.files_of(&description, suite)?;
+        let files = self.files_of(&mut description, suite)?;
         Ok(Image {
             directory: self.directory_for(suite),
             runtime: Runtime::Linux,
@@ -57,11 +57,11 @@ impl Project {
             )
         };
         let file = suite.system.as_ref().with_context(only_ours)?;
-        let description = Description::load(file, &suite.platform)?;
+        let mut description = Description::load(file, &suite.platform)?;
         eprint!("{}", description.warnings());
         // A mistake should not have to wait for the compiler.
         description.check_layout()?;
-        let files = self.files_of(&description, suite)?;
+        let files = self.files_of(&mut description, suite)?;
         let system = description.link(|file| &files[file.index()])?;
         let generated = description.generate(&system, |file| &files[file.index()])?;
         eprint!("{}", generated.warnings);
@@ -85,9 +85,9 @@ impl Project {
     fn build_for_root(&self, suite: &Suite) -> Result<Image> {
         let (system, files, task) = match (&suite.system, &suite.root_task) {
             (Some(file), _) => {
-                let description = Description::load(file, &suite.platform)?;
+                let mut description = Description::load(file, &suite.platform)?;
                 eprint!("{}", description.warnings());
-                let files = self.files_of(&description, suite)?;
+                let files = self.files_of(&mut description, suite)?;
                 let system = description.link(|file| &files[file.index()])?;
                 (system, files, self.compile_root_task()?)
             }
@@ -128,11 +128,19 @@ impl Project {
 
     /// The contents of each file of a system. `NAME.elf` is the workspace's binary `NAME`, and
     /// failing that a file beside the description.
+    ///
+    /// It checks the programs' interfaces against each other, which may enlarge a service.
     pub(crate) fn files_of(
         &self,
-        description: &Description,
+        description: &mut Description,
         suite: &Suite,
     ) -> Result<Vec<Vec<u8>>> {
+        let files = self.compile_and_read(description, suite)?;
+        description.check_interfaces(|file| &files[file.index()])?;
+        Ok(files)
+    }
+
+    fn compile_and_read(&self, description: &Description, suite: &Suite) -> Result<Vec<Vec<u8>>> {
         let mut files = vec![Vec::new(); description.system().files.len()];
         let mut to_compile = BTreeMap::<_, Vec<(FileId, &str)>>::new();
         for (id, file) in description.system().files() {

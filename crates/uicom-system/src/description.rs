@@ -19,6 +19,8 @@ pub struct Description {
     pub(crate) devices: Devices,
     /// For each of `system.pds`.
     pub(crate) places: Vec<PdPlaces>,
+    /// For each of `system.services`.
+    pub(crate) services: Vec<ServicePlaces>,
     pub(crate) warnings: Vec<Diagnostic>,
     /// Prefill files that could not be measured. Only a build needs them.
     pub(crate) missing_data: Vec<Diagnostic>,
@@ -41,6 +43,21 @@ pub(crate) struct PdPlaces {
     pub(crate) maps: Vec<Span>,
     /// For each of its setvars.
     pub(crate) setvars: Vec<Span>,
+}
+
+/// The same for a service, with what the file leaves to the build.
+pub(crate) struct ServicePlaces {
+    pub(crate) element: Span,
+    pub(crate) max_message: Option<Span>,
+    pub(crate) has_depth: bool,
+    /// For each of its clients.
+    pub(crate) clients: Vec<ClientPlaces>,
+}
+
+pub(crate) struct ClientPlaces {
+    pub(crate) name: Span,
+    /// Its `check_interface`.
+    pub(crate) is_checked: bool,
 }
 
 impl Description {

@@ -11,6 +11,7 @@ mod element;
 pub mod elf;
 pub mod export;
 pub mod graph;
+mod interfaces;
 mod link;
 mod loadable;
 pub mod microkit;

@@ -61,6 +61,7 @@ pub(super) fn read(source: Source, platform: &Platform) -> Result<Description, D
     let Reader {
         system,
         places,
+        services,
         warnings,
         missing_data,
         devices,
@@ -72,6 +73,7 @@ pub(super) fn read(source: Source, platform: &Platform) -> Result<Description, D
         devices,
         microkit: config.cloned(),
         places,
+        services,
         warnings,
         missing_data,
     })

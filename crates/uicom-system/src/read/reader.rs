@@ -9,7 +9,7 @@ use uicom_plan::system::{
 
 use crate::board::{Arch, Config, MAX_ID as MICROKIT_MAX_ID};
 use crate::claims::{Disjoint, Names, Unique};
-use crate::description::{Devices, PdPlaces};
+use crate::description::{Devices, PdPlaces, ServicePlaces};
 use crate::diagnostic::{Checked, Diagnostic, MAX_SHOWN, Span, quoted};
 use crate::element::{Attribute, Element};
 use crate::platform::Platform;
@@ -48,6 +48,7 @@ pub(super) struct Reader<'a> {
     pub(super) system: System,
     pub(super) places: Vec<PdPlaces>,
     pub(super) devices: Devices,
+    pub(super) services: Vec<ServicePlaces>,
     pub(super) errors: Vec<Diagnostic>,
     pub(super) warnings: Vec<Diagnostic>,
     pub(super) missing_data: Vec<Diagnostic>,
@@ -120,6 +121,7 @@ impl<'a> Reader<'a> {
             system: System::default(),
             places: Vec::new(),
             devices: Devices::default(),
+            services: Vec::new(),
             errors: Vec::new(),
             warnings: Vec::new(),
             missing_data: Vec::new(),

@@ -5,6 +5,7 @@ use uicom_plan::system::{Budget, Client, Doorbell, MAX_CONNECTIONS, PdId, Servic
 
 use super::reader::{Reader, next_index, runtime_name};
 use crate::claims::Unique;
+use crate::description::{ClientPlaces, ServicePlaces};
 use crate::diagnostic::{Checked, Diagnostic, quoted};
 use crate::element::{Attribute, Element};
 
@@ -30,6 +31,7 @@ impl<'a> Reader<'a> {
                 "depth",
                 "doorbell",
                 "reply_doorbell",
+                "check_interface",
             ],
             &["client"],
         )?;
@@ -54,7 +56,8 @@ impl<'a> Reader<'a> {
         doorbell(element, "reply_doorbell")?;
 
         let mut listed = Unique::default();
-        let mut clients = Vec::new();
+        let (mut clients, mut places) = (Vec::new(), Vec::new());
+        let is_checked = element.flag("check_interface", true)?;
         self.each(element.children(), |reader, client| {
             client.allow(
                 &[
@@ -64,6 +67,7 @@ impl<'a> Reader<'a> {
                     "connections",
                     "budget",
                     "period",
+                    "check_interface",
                 ],
                 &[],
             )?;
@@ -87,6 +91,10 @@ impl<'a> Reader<'a> {
                     .unwrap_or(1),
                 budget: budget(client)?,
             });
+            places.push(ClientPlaces {
+                name: name.span(),
+                is_checked: client.flag("check_interface", is_checked)?,
+            });
             Ok(())
         });
         if element.children().next().is_none() {
@@ -94,6 +102,12 @@ impl<'a> Reader<'a> {
             self.warnings
                 .push(warning.help("list each that may connect, as <client pd=\"...\" />"));
         }
+        self.services.push(ServicePlaces {
+            element: element.span(),
+            max_message: element.get("max_message").map(Attribute::span),
+            has_depth: element.get("depth").is_some(),
+            clients: places,
+        });
         self.system.services.push(Service {
             name,
             server,

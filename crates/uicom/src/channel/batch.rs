@@ -235,6 +235,7 @@ impl<S: OwnedMessage, R: OwnedMessage> Channel<S, R> {
     #[inline(always)]
     fn read_packed(end: &End, batch: Body<'_>, word: usize, to: &mut Received<R>) -> Option<usize> {
         let body = batch.part(word, Self::RECV_BOUND?)?;
+        crate::record::receives::<R>();
         let ((), len) = Decoder::measure(
             &end.common,
             body,

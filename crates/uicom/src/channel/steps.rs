@@ -8,7 +8,7 @@ use crate::pool::{self, MessageId, Route, Staged};
 use crate::ring::{Arrival, Body, Kind};
 use crate::wait::Waiter;
 use crate::wake::Changes;
-use crate::{Deadline, Error, SendError};
+use crate::{Deadline, Error, SendError, record};
 
 impl<S: OwnedMessage, R: OwnedMessage> Channel<S, R> {
     #[inline]
@@ -48,6 +48,7 @@ impl<S: OwnedMessage, R: OwnedMessage> Channel<S, R> {
 
     #[inline(always)]
     pub(super) fn write(end: &End, body: Body<'_>, message: &S) -> Result<usize, Error> {
+        record::sends::<S>();
         Encoder::run(
             body,
             Route::Next(end),
@@ -60,6 +61,7 @@ impl<S: OwnedMessage, R: OwnedMessage> Channel<S, R> {
     #[inline]
     pub(super) fn draft(&self, reply: &S) -> Result<(usize, Staged), Error> {
         let end = self.end();
+        record::sends::<S>();
         Encoder::draft(end.tx.body(), Route::Next(end), |output| {
             reply.encode(output)
         })
@@ -219,6 +221,7 @@ impl<S: OwnedMessage, R: OwnedMessage> Channel<S, R> {
         if arrival.tag != Self::RECV_TAG {
             return Err(end.fail(Error::TypeMismatch));
         }
+        record::receives::<R>();
         Decoder::run(
             &end.common,
             arrival,

@@ -7,10 +7,10 @@
 //! |---|---|
 //! | record | its [`Usage`] (1), then as texts the trait's module, the trait, the method and its style, then the key (8), the size (8), and parts: the arguments, and last the result or the message |
 //! | parts | a count (4), then for each a text for its name, whether it is added (1), and a shape |
-//! | shape | the hash's low half (4), its [`Form`](crate::message::Form) (1), a text for its name, the capacity plus one or zero (4), and parts |
+//! | shape | the hash's low half (4), its [`Form`] (1), a text for its name, the capacity plus one or zero (4), and parts |
 //! | text | a length (1), and UTF-8 |
 
-use crate::message::Part;
+use crate::message::{Form, Part};
 
 /// The name of the section.
 pub const SECTION: &str = ".uicom.interfaces";
@@ -107,8 +107,9 @@ impl Record {
             self.text(name);
             self.number(is_added as u64, 1);
             self.number(shape.hash(), 4);
-            self.number(shape.form() as u64, 1);
-            self.text(shape.name());
+            let is_cut = levels == 1 && !shape.parts().is_empty();
+            self.number(if is_cut { Form::Opaque } else { shape.form() } as u64, 1);
+            self.text(if is_cut { ".." } else { shape.name() });
             self.number(capacity as u64, 4);
             self.parts(shape.parts(), levels - 1);
             index += 1;

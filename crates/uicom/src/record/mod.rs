@@ -12,6 +12,7 @@ use core::marker::PhantomData;
 
 use self::format::{Record, Signature, Usage};
 use self::section::{Recorded, keep};
+use crate::message::{Message, OwnedMessage, Part, Shape};
 
 /// A service's trait, as the macro describes it.
 pub trait Interface {
@@ -50,4 +51,52 @@ fn method<I: Interface, const USAGE: u8, const KEY: u64>() {
     }
 
     keep::<Of<I, USAGE, KEY>>();
+}
+
+/// Records that the program sends a `T` over a channel.
+#[inline(always)]
+pub(crate) fn sends<T: OwnedMessage>() {
+    message::<T, { Usage::Sends as u8 }>();
+}
+
+/// Records that it receives one.
+#[inline(always)]
+pub(crate) fn receives<T: OwnedMessage>() {
+    message::<T, { Usage::Receives as u8 }>();
+}
+
+/// Records that it publishes a topic of `T`.
+#[inline(always)]
+pub(crate) fn publishes<T: OwnedMessage>() {
+    message::<T, { Usage::Publishes as u8 }>();
+}
+
+/// Records that it subscribes to one.
+#[inline(always)]
+pub(crate) fn subscribes<T: OwnedMessage>() {
+    message::<T, { Usage::Subscribes as u8 }>();
+}
+
+#[inline(always)]
+fn message<T: OwnedMessage, const USAGE: u8>() {
+    struct Of<T, const USAGE: u8>(PhantomData<T>);
+
+    impl<T: OwnedMessage, const USAGE: u8> Recorded for Of<T, USAGE> {
+        const RECORD: &'static Record = &{
+            let shape: Shape = <T as Message>::SHAPE;
+            let signature = Signature {
+                name: "",
+                style: "",
+                key: shape.hash(),
+                size: match shape.max_size() {
+                    Some(size) => size,
+                    None => 0,
+                },
+                parts: const { &[Part::new("", <T as Message>::SHAPE)] },
+            };
+            Record::new(USAGE, ["", ""], signature)
+        };
+    }
+
+    keep::<Of<T, USAGE>>();
 }
