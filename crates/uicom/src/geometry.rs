@@ -5,7 +5,7 @@
 //! | Line | Written by | Holds |
 //! |---|---|---|
 //! | 0, 1 | client, server | the wake word, the closed flag, the layout's fingerprint |
-//! | 2, 4 | client, server | counts of messages taken, signals sent, events taken and signals seen |
+//! | 2, 4 | client, server | counts of messages taken, signals sent, events taken and signals seen; in words 5 to 7 of line 4, the state of a topic |
 //! | 6 on | client, then server | `depth` slots each: a header, a tag, then the message |
 //! | the rest | client | two words for each of its slots: the number of a call, and its deadline |
 //!

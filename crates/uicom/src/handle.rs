@@ -56,6 +56,13 @@ impl Common {
         }
     }
 
+    /// All the memory that the two ends share.
+    #[inline]
+    pub(crate) fn shared(&self) -> &[crate::sync::AtomicU64] {
+        // SAFETY: by the contract of `Memory`, it lasts until the end is closed.
+        unsafe { self.memory.shared.as_ref() }
+    }
+
     /// Whether this end has been dropped, or has given its peer up.
     pub(crate) fn is_over(&self) -> bool {
         self.over.load(Acquire)

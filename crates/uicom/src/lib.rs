@@ -28,7 +28,8 @@
 //! }
 //! ```
 //!
-//! Or send plain values and signals over a [`Channel`]. A [`Connection`] and a [`Listener`] come
+//! Or send plain values and signals over a [`Channel`], or to many at once on a [`topic`].
+//! A [`Connection`] and a [`Listener`] come
 //! from a [`platform`]: `uicom-pd` on seL4, or `uicom-host` on Linux.
 //!
 //! This crate allocates nothing and knows no kernel. It trusts no peer: whatever one writes, or
@@ -63,6 +64,7 @@ mod select;
 mod source;
 mod sync;
 mod time;
+pub mod topic;
 mod wait;
 mod wake;
 #[cfg(test)]

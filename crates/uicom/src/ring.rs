@@ -68,10 +68,12 @@ impl Kind {
     pub(crate) const CANCEL: Self = Self::new(9);
     /// Messages of a raw channel, each starting on a word. The length counts their padding.
     pub(crate) const BATCH: Self = Self::new(10);
+    /// A subscriber's greeting, whose tag is its type's hash; or from a publisher, a value.
+    pub(crate) const TOPIC: Self = Self::new(11);
 
     /// Whether an honest peer of this release could have written it.
     pub(crate) fn is_known(self) -> bool {
-        (Self::MESSAGE.0..=Self::BATCH.0).contains(&self.0)
+        (Self::MESSAGE.0..=Self::TOPIC.0).contains(&self.0)
     }
 
     const fn new(number: u8) -> Self {

@@ -20,3 +20,7 @@ struct Manual;
 #[cfg(doctest)]
 #[doc = include_str!("../../../docs/channels.md")]
 struct Channels;
+
+#[cfg(doctest)]
+#[doc = include_str!("../../../docs/topics.md")]
+struct Topics;

@@ -14,6 +14,7 @@ mod handlers;
 #[cfg(uicom_sel4)]
 mod interrupted_state;
 mod platform;
+mod topics;
 
 use behaviour::{Numbers, Outcome};
 use uicom_pd::{Error, Pd};
@@ -23,6 +24,12 @@ fn main(pd: Pd) {
     #[cfg(uicom_sel4)]
     if pd.name() == "preempted" {
         return behaviour::run(pd, &[interrupted_state::TESTS, floods::TESTS]);
+    }
+    match pd.name() {
+        "subscriber" => return behaviour::run(pd, &[topics::TESTS]),
+        "publisher" => return topics::publisher(pd).expect("the publisher failed"),
+        "frail" => return topics::frail_subscriber(pd).expect("the subscriber failed"),
+        _ => {}
     }
     let modules = [
         handlers::TESTS,
