@@ -243,7 +243,7 @@ fn a_buffer_that_is_passed_on_writes_these_words() -> Outcome {
     );
     assert_eq!(
         receiver[8..],
-        [0x1_0000_0080, 0, 0, written, 0, 0x101, 0, 0, 0, 0, 0]
+        [0x1_0001_0180, 0, 0, written, 0, 0x101, 0, 0, 0, 0, 0]
     );
     Ok(())
 }

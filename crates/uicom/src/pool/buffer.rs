@@ -3,7 +3,7 @@
 use core::fmt;
 use core::ops::{Bound, Range, RangeBounds};
 
-use super::ledger::{Name, Row};
+use super::ledger::{Name, Row, Visit};
 use super::written::Data;
 use super::{Pool, PoolParts};
 use crate::{Error, copy};
@@ -26,27 +26,56 @@ pub(super) struct Held {
     pub(super) pool: Pool,
     /// Ours, in the pool's ledgers.
     pub(super) row: Row<'static>,
-    pub(super) name: Name,
-    pub(super) visit: u32,
-    /// With `len`, within the pool's buffer size.
-    pub(super) start: u32,
-    pub(super) len: u32,
+    pub(super) visit: Visit,
+    /// Within the pool's buffer size.
+    pub(super) span: Span,
+}
+
+/// A range of bytes as a descriptor holds it: its start in the low half, and its length above.
+#[derive(Clone, Copy)]
+pub(super) struct Span(pub(super) u64);
+
+impl Span {
+    #[inline(always)]
+    pub(super) fn new(range: Range<usize>) -> Self {
+        Self(((range.end - range.start) as u64) << 32 | range.start as u64)
+    }
+
+    #[inline(always)]
+    fn start(self) -> usize {
+        self.0 as u32 as usize
+    }
+
+    #[inline(always)]
+    fn len(self) -> usize {
+        (self.0 >> 32) as usize
+    }
+
+    #[inline(always)]
+    pub(super) fn end(self) -> usize {
+        self.start().saturating_add(self.len())
+    }
 }
 
 impl Held {
+    #[inline(always)]
+    pub(super) fn name(self) -> Name {
+        self.visit.name(self.pool.0.number)
+    }
+
     #[inline(always)]
     fn data(self) -> Data<'static> {
         let size = self.pool.buffer_size();
         Data {
             words: self.pool.0.data,
-            base: PoolParts::data_size(self.name.index() as usize, size),
+            base: PoolParts::data_size(self.visit.index() as usize, size),
             size,
         }
     }
 
     #[inline(always)]
     fn range(self) -> Range<usize> {
-        self.start as usize..self.start as usize + self.len as usize
+        self.span.start()..self.span.end()
     }
 
     #[inline(always)]
@@ -77,7 +106,7 @@ impl Buffer {
     /// The length of its range, in bytes.
     #[inline]
     pub fn len(&self) -> usize {
-        self.held().map_or(0, |held| held.len as usize)
+        self.held().map_or(0, |held| held.span.len())
     }
 
     /// Whether that is zero.
@@ -133,13 +162,12 @@ impl Buffer {
         let end = match range.end_bound() {
             Bound::Included(&last) => last.saturating_add(1),
             Bound::Excluded(&end) => end,
-            Bound::Unbounded => held.len as usize,
+            Bound::Unbounded => held.span.len(),
         };
-        if start > end || end > held.len as usize {
+        if start > end || end > held.span.len() {
             return Err(Error::OutOfRange);
         }
-        held.start += start as u32;
-        held.len = (end - start) as u32;
+        held.span = Span::new(held.span.start() + start..held.span.start() + end);
         self.0 = Some(held);
         Ok(())
     }
@@ -148,8 +176,7 @@ impl Buffer {
     #[inline]
     pub fn widen(&mut self) -> usize {
         self.0.as_mut().map_or(0, |held| {
-            held.len = held.pool.buffer_size() as u32;
-            core::mem::take(&mut held.start) as usize
+            core::mem::replace(&mut held.span, Span::new(0..held.pool.buffer_size())).start()
         })
     }
 
@@ -184,7 +211,7 @@ impl Buffer {
     fn locate(&self, offset: usize, len: usize) -> Result<(Held, usize), Error> {
         let held = self.held().ok_or(Error::VoidBuffer)?;
         match offset.checked_add(len) {
-            Some(end) if end <= held.len as usize => Ok((held, held.start as usize + offset)),
+            Some(end) if end <= held.span.len() => Ok((held, held.span.start() + offset)),
             _ => Err(Error::OutOfRange),
         }
     }
@@ -202,7 +229,7 @@ impl Drop for Buffer {
 impl fmt::Debug for Buffer {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self.held() {
-            Some(held) => write!(f, "Buffer({}, {:?})", held.name.index(), held.range()),
+            Some(held) => write!(f, "Buffer({}, {:?})", held.visit.index(), held.range()),
             None => f.write_str("Buffer(void)"),
         }
     }

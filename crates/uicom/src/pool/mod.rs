@@ -24,7 +24,7 @@ pub(crate) use staged::Staged;
 
 use crate::platform::{Bells, Park, Subject};
 use crate::{Deadline, Error, Wait, wait};
-use buffer::Held;
+use buffer::{Held, Span};
 
 /// How often a thread that waits for a buffer looks. A drop rings no doorbell.
 const RETRY: Duration = Duration::from_millis(1);
@@ -56,7 +56,7 @@ impl Pool {
     /// It reads as zeros until it is written. That takes no time here, whatever its size.
     #[inline]
     pub fn try_alloc(self) -> Result<Buffer, Error> {
-        let Some((name, row, visit)) = self.ledgers().allocate(self.0.number) else {
+        let Some((row, visit)) = self.ledgers().allocate() else {
             return Err(match self.credits() {
                 0 => Error::NoCredits,
                 _ => Error::OutOfResources,
@@ -65,10 +65,8 @@ impl Pool {
         Ok(Buffer(Some(Held {
             pool: self,
             row,
-            name,
             visit,
-            start: 0,
-            len: self.0.buffer_size as u32,
+            span: Span::new(0..self.buffer_size()),
         })))
     }
 

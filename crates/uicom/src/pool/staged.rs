@@ -18,19 +18,24 @@ struct Latest {
     pool: Pool,
     row: Row<'static>,
     name: Name,
+    /// The name of the buffer before it. It goes to the row only if another follows.
+    link: u32,
 }
 
 impl Staged {
-    /// What the next buffer's row must keep.
-    #[inline(always)]
-    pub(super) fn link(&self) -> u32 {
-        self.0.map_or(NO_LINK, |latest| latest.name.0)
-    }
-
-    /// Adds a buffer that has been staged with [`Staged::link`].
+    /// Adds a buffer that has been staged.
     #[inline(always)]
     pub(super) fn push(&mut self, pool: Pool, row: Row<'static>, name: Name) {
-        self.0 = Some(Latest { pool, row, name });
+        let link = self.0.map_or(NO_LINK, |before| {
+            before.row.set_link(before.link);
+            before.name.0
+        });
+        self.0 = Some(Latest {
+            pool,
+            row,
+            name,
+            link,
+        });
     }
 
     /// Passes them to the peer. Nothing may stop the message after this.
@@ -38,11 +43,9 @@ impl Staged {
     pub(crate) fn commit(self, route: Route<'_>) {
         if let Some(latest) = core::mem::ManuallyDrop::new(self).0 {
             let message = route.message_id();
-            if let Some(link) = latest.row.unstage(Some(message))
-                && link != NO_LINK
-            {
+            if latest.row.unstage(latest.name, Some(message)) && latest.link != NO_LINK {
                 core::hint::cold_path();
-                pass_from(latest.pool, Name(link), message);
+                pass_from(latest.pool, Name(latest.link), message);
             }
         }
     }
@@ -53,6 +56,7 @@ impl Drop for Staged {
     fn drop(&mut self) {
         if let Some(latest) = self.0 {
             core::hint::cold_path();
+            latest.row.set_link(latest.link);
             unstage_from(latest.pool, latest.name, None);
         }
     }
@@ -74,7 +78,8 @@ fn unstage_from(known: Pool, mut name: Name, message: Option<MessageId>) {
     // Each turn leaves one buffer fewer staged, so this ends whatever the links are.
     while name.0 != NO_LINK
         && let Some(row) = pool_of(name).and_then(|pool| pool.ledgers().own_row(name))
-        && let Some(link) = row.unstage(message)
+        && let link = row.link()
+        && row.unstage(name, message)
     {
         name = Name(link);
     }

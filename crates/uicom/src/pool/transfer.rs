@@ -3,7 +3,7 @@
 //! A descriptor is two words: the buffer's [`Name`] and its [`Ticket`], then the start and the length
 //! of its range, in 32 bits each.
 
-use super::buffer::Held;
+use super::buffer::{Held, Span};
 use super::ledger::{MemberIndex, Name, Receipt, Ticket};
 use super::{Buffer, Pool};
 use crate::Error;
@@ -26,12 +26,12 @@ impl Message<'_> for Buffer {
                 Some(to) => Some(to),
                 None => receiver(held, common)?,
             };
-            let (ledgers, link) = (held.pool.ledgers(), output.staged().link());
-            if let Some(ticket) = to.and_then(|to| ledgers.stage(held.name, held.visit, to, link)) {
-                output.staged().push(held.pool, held.row, held.name);
-                first = u64::from(ticket.0) << 32 | u64::from(held.name.0);
+            let (ledgers, name) = (held.pool.ledgers(), held.name());
+            if let Some(ticket) = to.and_then(|to| ledgers.stage(held.row, held.visit, to)) {
+                output.staged().push(held.pool, held.row, name);
+                first = u64::from(ticket.0) << 32 | u64::from(name.0);
             }
-            range = u64::from(held.len) << 32 | u64::from(held.start);
+            range = held.span.0;
         }
         output.put(first, 8)?;
         output.put(range, 8)
@@ -44,7 +44,7 @@ impl Message<'_> for Buffer {
             return Ok(Self::default());
         }
         let (name, ticket) = (Name(first as u32), Ticket((first >> 32) as u32));
-        let (start, len) = (range as u32, (range >> 32) as u32);
+        let span = Span(range);
         let (pool, from) = match common.last_pool.numbered(name.pool()) {
             Some(known) => known,
             None => match sender(common, name.pool()) {
@@ -52,17 +52,15 @@ impl Message<'_> for Buffer {
                 None => return refuse(common).map(|()| Self::default()),
             },
         };
-        if u64::from(start) + u64::from(len) > pool.buffer_size() as u64 {
+        if span.end() > pool.buffer_size() {
             return Err(Error::Malformed);
         }
         match (pool.ledgers()).take(from, name, ticket, common.peer.connection().0) {
             Receipt::Ours(row, visit) => Ok(Self(Some(Held {
                 pool,
                 row,
-                name,
                 visit,
-                start,
-                len,
+                span,
             }))),
             Receipt::Disputed => Ok(Self::default()),
             Receipt::Forged => refuse(common).map(|()| Self::default()),
@@ -99,5 +97,5 @@ fn receiver(held: &Held, common: &Common) -> Result<Option<MemberIndex>, Error> 
     let to = ledgers.member(common.member_id).filter(|_| is_ours);
     let to = to.ok_or(Error::NotAMember)?;
     common.last_pool.set(held.pool, to);
-    (ledgers.may_lend(to, held.name).then_some(Some(to))).ok_or(Error::BorrowLimit)
+    (ledgers.may_lend(to, held.name()).then_some(Some(to))).ok_or(Error::BorrowLimit)
 }

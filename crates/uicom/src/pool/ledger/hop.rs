@@ -6,13 +6,13 @@
 
 use core::sync::atomic::Ordering::Relaxed;
 
-use super::{Entry, LENT, Ledgers, Location, MemberIndex, Name, Offset, Row, Ticket};
+use super::{Entry, LENT, Ledgers, Location, MemberIndex, Name, Offset, Row, Ticket, Visit};
 
 /// What came of taking a buffer from a sender.
 #[derive(Clone, Copy)]
 pub(in crate::pool) enum Receipt<'a> {
     /// It is ours: this is our row, and the visit.
-    Ours(Row<'a>, u32),
+    Ours(Row<'a>, Visit),
     /// The trail does not lead to the sender. The lie may be its own, or that of any earlier holder.
     Disputed,
     /// The sender's own ledger does not back it.
@@ -43,7 +43,7 @@ impl<'a> Ledgers<'a> {
 
     /// Ends a free buffer's trail here, so that a later holder cannot take its drop back.
     fn close_trail(&self, offset: Offset) {
-        let row = self.row(self.own, offset);
+        let row = self.ours(offset);
         let old = row.entry();
         if !old.is_dropped() && !old.is_kept() && self.is_free(offset) {
             row.change(old, Entry::dropped(old.visit()));
@@ -53,28 +53,27 @@ impl<'a> Ledgers<'a> {
     /// How many buffers of other members are staged for `member` or have been to it, and are not
     /// free again.
     fn borrowed_by(&self, member: MemberIndex) -> usize {
-        let is_borrowed = |&(home, offset): &(MemberIndex, Offset)| {
-            let mut met = false;
+        let is_borrowed = |&(name, offset): &(Name, Offset)| {
+            let (home, mut met) = (MemberIndex(name.home()), false);
             let meet = |_, entry: Entry| met |= entry.passed().to() == member.0;
             home != member && self.follow(home, offset, meet) != Location::Free && met
         };
         self.all().filter(is_borrowed).count()
     }
 
-    /// Stages a buffer for `to` if we hold it on this visit, and keeps `link` with it.
+    /// Stages the buffer whose row is `ours` for `to`, if we hold it on this visit.
     /// [`Row::unstage`] must follow.
     #[inline(always)]
     pub(in crate::pool) fn stage(
         &self,
-        name: Name,
-        visit: u32,
+        ours: Row<'_>,
+        visit: Visit,
         to: MemberIndex,
-        link: u32,
     ) -> Option<Ticket> {
-        let offset = self.offset(name.index());
-        let ticket = self.row(to, offset).next_ticket(to, self.own);
-        let ours = self.row(self.own, offset);
-        ours.stage(visit, ticket, link).then_some(ticket)
+        let ticket = self
+            .row(to, self.offset(visit.index()))
+            .next_ticket(to, self.own);
+        ours.stage(visit, ticket).then_some(ticket)
     }
 }
 
@@ -89,22 +88,11 @@ impl<'a> Ledgers<'a> {
         ticket: Ticket,
         connection: u64,
     ) -> Receipt<'a> {
-        match self.locate(name) {
-            Some((home, offset)) => self.take_at(from, home, offset, ticket, connection),
-            None => Receipt::Forged,
-        }
-    }
-
-    #[inline(always)]
-    pub(super) fn take_at(
-        &self,
-        from: MemberIndex,
-        home: MemberIndex,
-        offset: Offset,
-        ticket: Ticket,
-        connection: u64,
-    ) -> Receipt<'a> {
-        let (theirs, ours) = (self.row(from, offset), self.row(self.own, offset));
+        let Some((home, offset)) = self.locate(name) else {
+            core::hint::cold_path();
+            return Receipt::Forged;
+        };
+        let (theirs, ours) = (self.row(from, offset), self.ours(offset));
         // Before the count. If another thread takes this ticket, we then find the buffer kept, the
         // count moved on, or this entry changed when we come to begin our visit.
         let old = ours.entry();
@@ -120,7 +108,10 @@ impl<'a> Ledgers<'a> {
             };
         }
         let is_due = !old.is_kept() && self.leads_to(from, home, offset);
-        let Some(visit) = is_due.then(|| self.admit(ours, old, offset)).flatten() else {
+        let Some(visit) = is_due
+            .then(|| self.admit(ours, old, name, offset))
+            .flatten()
+        else {
             core::hint::cold_path();
             ours.count_refused(from, ticket);
             return self.disputed();
@@ -134,21 +125,26 @@ impl<'a> Ledgers<'a> {
     /// Whether each member from a buffer's home on has had it taken, as far as `goal`.
     #[inline(always)]
     fn leads_to(&self, goal: MemberIndex, home: MemberIndex, offset: Offset) -> bool {
-        let (mut at, mut left) = (home, self.members.len());
-        while at != goal {
-            let entry = self.row(at, offset).entry();
-            left -= 1;
-            match self.receiver(entry) {
-                Some(to) if left > 0 && !self.row(to, offset).expects(at, entry.ticket()) => {
-                    at = to
-                }
-                _ => {
-                    core::hint::cold_path();
-                    return false;
-                }
-            }
+        if home == goal {
+            return true;
         }
-        true
+        let (mut at, mut row) = (home, self.row(home, offset));
+        for _ in self.members {
+            let entry = row.entry();
+            let Some(to) = self.receiver(entry) else {
+                break;
+            };
+            row = self.row(to, offset);
+            if row.expects(at, entry.ticket()) {
+                break;
+            }
+            if to == goal {
+                return true;
+            }
+            at = to;
+        }
+        core::hint::cold_path();
+        false
     }
 
     /// With no third member, every lie is the sender's.
@@ -162,7 +158,7 @@ impl<'a> Ledgers<'a> {
 
     /// Begins a visit, unless another thread has since our entry was `old`.
     #[inline(always)]
-    fn admit(&self, ours: Row<'_>, old: Entry, offset: Offset) -> Option<u32> {
+    fn admit(&self, ours: Row<'_>, old: Entry, name: Name, offset: Offset) -> Option<Visit> {
         // If the last receiver could keep this visit out by denying receipt, it would have a hold
         // on every buffer that it was ever sent. But it may be honest, and yet to read its
         // descriptor, which it must then not blame on us.
@@ -171,9 +167,9 @@ impl<'a> Ledgers<'a> {
             ours.supersede(self.own, receiver);
         }
         // Another thread may have been in `close_trail`.
-        ours.begin_visit(old).or_else(|| {
+        ours.begin_visit(old, name).or_else(|| {
             core::hint::cold_path();
-            ours.begin_visit(Entry::dropped(old.visit()))
+            ours.begin_visit(Entry::dropped(old.visit()), name)
         })
     }
 }

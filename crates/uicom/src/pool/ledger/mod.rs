@@ -27,7 +27,7 @@ pub(super) use member::MemberIndex;
 pub use member::PoolMember;
 pub(crate) use message_id::MessageId;
 use row::Entry;
-pub(super) use row::{Row, Ticket};
+pub(super) use row::{Row, Ticket, Visit};
 
 use super::written::Written;
 use crate::sync::AtomicU64;
@@ -53,9 +53,10 @@ struct Offset(usize);
 pub(super) struct Name(pub(super) u32);
 
 impl Name {
+    /// Its name in pool 0.
     #[inline(always)]
-    fn new(pool: u8, home: MemberIndex, index: u32) -> Self {
-        Self(index << 16 | (home.0 as u32) << 8 | u32::from(pool))
+    fn new(home: MemberIndex, index: u32) -> Self {
+        Self(index << 16 | (home.0 as u32) << 8)
     }
 
     #[inline(always)]
@@ -89,6 +90,8 @@ enum Location {
 pub(super) struct Ledgers<'a> {
     members: &'a [PoolMember],
     own: MemberIndex,
+    /// The first row of our ledger.
+    own_rows: Row<'a>,
     row_bytes: usize,
     buffers: u32,
     /// The words of our ledger that follow its rows.
@@ -118,6 +121,7 @@ impl<'a> Ledgers<'a> {
         let mut ledgers = Self {
             members,
             own: MemberIndex(own),
+            own_rows: first_row(own),
             row_bytes: row::words(members.len()) * size_of::<AtomicU64>(),
             buffers: 0,
             tail: &members[own].ledger[buffers * row::words(members.len())..],
@@ -160,10 +164,13 @@ impl<'a> Ledgers<'a> {
         first..first + count
     }
 
-    /// Every buffer, with its home.
-    fn all(&self) -> impl Iterator<Item = (MemberIndex, Offset)> {
+    /// Every buffer.
+    fn all(&self) -> impl Iterator<Item = (Name, Offset)> {
         let homes = (0..self.members.len()).map(MemberIndex);
-        homes.flat_map(move |home| self.share(home).map(move |at| (home, self.offset(at))))
+        homes.flat_map(move |home| {
+            self.share(home)
+                .map(move |at| (Name::new(home, at), self.offset(at)))
+        })
     }
 
     /// `index` must be of some member's share.
@@ -191,9 +198,15 @@ impl<'a> Ledgers<'a> {
         }
     }
 
+    #[inline(always)]
+    fn ours(&self, offset: Offset) -> Row<'a> {
+        // SAFETY: as in `row`.
+        unsafe { Row::new(self.own_rows.first().byte_add(offset.0)) }
+    }
+
     /// Our row for the buffer with this name, if there is one.
     pub(super) fn own_row(&self, name: Name) -> Option<Row<'a>> {
-        (self.locate(name)).map(|(_, offset)| self.row(self.own, offset))
+        (self.locate(name)).map(|(_, offset)| self.ours(offset))
     }
 
     pub(super) fn buffers(&self) -> usize {
@@ -273,10 +286,10 @@ impl<'a> Ledgers<'a> {
         self.share(self.own).filter(is_free).count()
     }
 
-    /// Gives a buffer's name, our row for it and the visit. It goes round, since the oldest is the
+    /// Gives our row for a buffer, and the visit. It goes round, since the oldest is the
     /// likeliest to be free.
     #[inline(always)]
-    pub(super) fn allocate(&self, pool: u8) -> Option<(Name, Row<'a>, u32)> {
+    pub(super) fn allocate(&self) -> Option<(Row<'a>, Visit)> {
         let (cursor, share) = (&self.tail[CURSOR], self.share(self.own));
         let mut index = cursor.load(Relaxed) as u32;
         for _ in share.clone() {
@@ -284,14 +297,14 @@ impl<'a> Ledgers<'a> {
                 index = share.start;
             }
             let offset = self.offset(index);
-            let row = self.row(self.own, offset);
+            let row = self.ours(offset);
             let old = row.entry();
             if (old.is_dropped() || self.is_free(offset))
-                && let Some(visit) = row.begin_visit(old)
+                && let Some(visit) = row.begin_visit(old, Name::new(self.own, index))
             {
                 row.set_written(Written::NOTHING);
                 cursor.store(u64::from(index) + 1, Relaxed);
-                return Some((Name::new(pool, self.own, index), row, visit));
+                return Some((row, visit));
             }
             index += 1;
         }

@@ -19,11 +19,11 @@ impl Ledgers<'_> {
 
     /// Takes and drops each buffer that `from` is sending us in a message that is `unwanted`.
     pub(in crate::pool) fn discard(&self, from: MemberIndex, unwanted: &dyn Fn(MessageId) -> bool) {
-        self.all().for_each(|(home, offset)| {
+        self.all().for_each(|(name, offset)| {
             if let Some((entry, message)) = self.flight(from, self.own, offset)
                 && unwanted(message)
                 && let Receipt::Ours(row, visit) =
-                    self.take_at(from, home, offset, entry.ticket(), message.connection)
+                    self.take(from, name, entry.ticket(), message.connection)
             {
                 row.release(visit);
             }
@@ -36,7 +36,7 @@ impl Ledgers<'_> {
             if let Some((old, message)) = self.flight(self.own, to, offset)
                 && message.connection == connection
             {
-                (self.row(self.own, offset)).change(old, Entry::dropped(old.visit()));
+                self.ours(offset).change(old, Entry::dropped(old.visit()));
             }
         });
     }
@@ -50,7 +50,7 @@ impl Ledgers<'_> {
         is_inherited: impl Fn(u64) -> bool,
     ) {
         self.all().for_each(|(_, offset)| {
-            let row = self.row(self.own, offset);
+            let row = self.ours(offset);
             let old = row.entry();
             let receiver = self.receiver(old).filter(|&to| to != self.own);
             let is_passed_on = receiver.is_some_and(|to| {

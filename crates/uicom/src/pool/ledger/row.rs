@@ -4,7 +4,7 @@ use core::marker::PhantomData;
 use core::ptr::NonNull;
 use core::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
 
-use super::{MemberIndex, MessageId};
+use super::{MemberIndex, MessageId, Name};
 use crate::pool::written::Written;
 use crate::sync::{AtomicU64, fence};
 
@@ -22,7 +22,7 @@ const COUNT_STEP: u32 = 1 << 8;
 /// | State | The buffer is |
 /// |---|---|
 /// | 0 | dropped |
-/// | 0x80 | held |
+/// | 0x80 | held. In place of a count stand its home and its index |
 /// | 0x81 + `n` | staged: written in a message for member `n` that may yet come to nothing |
 /// | 1 + `n` | passed to member `n` |
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -33,15 +33,37 @@ pub(super) struct Entry(u64);
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(in crate::pool) struct Ticket(pub(in crate::pool) u32);
 
+/// The entry of a buffer that is held. A `Buffer` keeps it, and is void once the ledger's differs.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(in crate::pool) struct Visit(u64);
+
+impl Visit {
+    #[inline(always)]
+    fn new(number: u32, name: Name) -> Self {
+        Self(u64::from(number) << 32 | u64::from(name.0 & !0xff) | KEPT)
+    }
+
+    #[inline(always)]
+    pub(super) fn entry(self) -> Entry {
+        Entry(self.0)
+    }
+
+    /// The buffer's name, in the pool with this number.
+    #[inline(always)]
+    pub(in crate::pool) fn name(self, pool: u8) -> Name {
+        Name(self.0 as u32 & !0xff | u32::from(pool))
+    }
+
+    #[inline(always)]
+    pub(in crate::pool) fn index(self) -> u32 {
+        self.name(0).index()
+    }
+}
+
 impl Entry {
     #[inline(always)]
     pub(super) fn dropped(visit: u32) -> Self {
         Self(u64::from(visit) << 32)
-    }
-
-    #[inline(always)]
-    pub(super) fn held(visit: u32) -> Self {
-        Self(u64::from(visit) << 32 | KEPT)
     }
 
     #[inline(always)]
@@ -102,7 +124,7 @@ unsafe impl Send for Row<'_> {}
 unsafe impl Sync for Row<'_> {}
 
 const ENTRY: usize = 0;
-/// The two words of a [`MessageId`]. While the buffer is staged, the second is a link.
+/// The two words of a [`MessageId`]. While the buffer is staged, the second may be a link.
 const CONNECTION: usize = 1;
 const MESSAGE: usize = 2;
 const WRITTEN: usize = 3;
@@ -116,16 +138,16 @@ pub(super) const fn words(members: usize) -> usize {
 /// What a member does with a buffer that it has.
 impl<'a> Row<'a> {
     #[inline(always)]
-    pub(in crate::pool) fn holds(self, visit: u32) -> bool {
-        self.entry() == Entry::held(visit)
+    pub(in crate::pool) fn holds(self, visit: Visit) -> bool {
+        self.entry() == visit.entry()
     }
 
     /// Does nothing if that visit is over.
     #[inline(always)]
-    pub(in crate::pool) fn release(self, visit: u32) {
+    pub(in crate::pool) fn release(self, visit: Visit) {
         // Most values that are dropped have been sent, and a look is cheaper than an exchange.
         if self.holds(visit) {
-            self.change(Entry::held(visit), Entry::dropped(visit));
+            self.change(visit.entry(), Entry::dropped(visit.entry().visit()));
         }
     }
 
@@ -139,30 +161,40 @@ impl<'a> Row<'a> {
         self.head(WRITTEN).store(written.word(), Release);
     }
 
-    /// Stages the buffer if it is held on this visit, and keeps `link` with it.
+    /// Stages the buffer if it is held on this visit.
     #[inline(always)]
-    pub(super) fn stage(self, visit: u32, ticket: Ticket, link: u32) -> bool {
-        let held = Entry::held(visit);
-        let is_staged = self.change(held, Entry(held.0 | u64::from(ticket.0)));
-        if is_staged {
-            self.head(MESSAGE).store(link.into(), Relaxed);
-        }
-        is_staged
+    pub(super) fn stage(self, visit: Visit, ticket: Ticket) -> bool {
+        let staged = visit.0 >> 32 << 32 | KEPT | u64::from(ticket.0);
+        self.change(visit.entry(), Entry(staged))
     }
 
-    /// Passes a staged buffer on in `message`, or holds it again if there is none. Gives its link.
+    /// What a staged buffer's row says of the one that was staged before it.
+    pub(in crate::pool) fn link(self) -> u32 {
+        self.head(MESSAGE).load(Relaxed) as u32
+    }
+
     #[inline(always)]
-    pub(in crate::pool) fn unstage(self, message: Option<MessageId>) -> Option<u32> {
+    pub(in crate::pool) fn set_link(self, link: u32) {
+        self.head(MESSAGE).store(link.into(), Relaxed);
+    }
+
+    /// Passes a staged buffer on in `message`, or holds it again if there is none. Says whether it
+    /// was staged.
+    #[inline(always)]
+    pub(in crate::pool) fn unstage(self, name: Name, message: Option<MessageId>) -> bool {
         // No other thread changes a staged entry, unless this member is being reclaimed.
-        let entry = Some(self.entry()).filter(|entry| entry.is_staged())?;
-        let link = self.head(MESSAGE).load(Relaxed) as u32;
-        let new = message.map_or(Entry::held(entry.visit()), |message| {
+        let entry = self.entry();
+        if !entry.is_staged() {
+            core::hint::cold_path();
+            return false;
+        }
+        let new = message.map_or(Visit::new(entry.visit(), name).entry(), |message| {
             self.head(CONNECTION).store(message.connection, Release);
             self.head(MESSAGE).store(message.message, Release);
             entry.passed()
         });
         self.head(ENTRY).store(new.0, Release);
-        Some(link)
+        true
     }
 }
 
@@ -207,9 +239,9 @@ impl<'a> Row<'a> {
 
     /// Gives the visit, unless the entry is no longer `old`.
     #[inline(always)]
-    pub(super) fn begin_visit(self, old: Entry) -> Option<u32> {
-        let visit = old.visit().wrapping_add(1);
-        self.change(old, Entry::held(visit)).then_some(visit)
+    pub(super) fn begin_visit(self, old: Entry, name: Name) -> Option<Visit> {
+        let visit = Visit::new(old.visit().wrapping_add(1), name);
+        self.change(old, visit.entry()).then_some(visit)
     }
 
     pub(super) fn message_id(self) -> MessageId {

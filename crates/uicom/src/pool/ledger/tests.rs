@@ -18,9 +18,12 @@ fn members<const N: usize>(ids: [u32; N]) -> [PoolMember; N] {
 }
 
 fn send(home: &Ledgers<'_>) -> (Name, Ticket) {
-    let (name, row, visit) = home.allocate(0).unwrap();
-    let ticket = home.stage(name, visit, MemberIndex(1), 0).unwrap();
-    row.unstage(Some(MESSAGE_ID));
+    let (row, visit) = home.allocate().unwrap();
+    let (name, ticket) = (
+        visit.name(0),
+        home.stage(row, visit, MemberIndex(1)).unwrap(),
+    );
+    row.unstage(name, Some(MESSAGE_ID));
     (name, ticket)
 }
 
@@ -34,10 +37,11 @@ fn tickets_and_visits_wrap() {
     for (expected, next_visit) in [(0xffff_ff02, 0), (2, 1)] {
         let (name, ticket) = send(&home);
         assert_eq!(ticket, Ticket(expected));
-        let receipt = other.take(MemberIndex(0), name, ticket, 7);
-        assert!(matches!(receipt, Receipt::Ours(_, visit) if visit == next_visit));
-        assert_eq!(home.available(), 0);
-        row.release(next_visit);
+        let Receipt::Ours(_, visit) = other.take(MemberIndex(0), name, ticket, 7) else {
+            panic!("the buffer was refused");
+        };
+        assert_eq!((visit.entry().visit(), home.available()), (next_visit, 0));
+        row.release(visit);
     }
 }
 
@@ -45,9 +49,9 @@ fn tickets_and_visits_wrap() {
 fn a_buffer_that_another_thread_is_taking_is_left_to_it() {
     let members = members([0, 1]);
     let (home, other) = (Ledgers::new(&members, 0), Ledgers::new(&members, 1));
-    send(&home);
+    let (name, _) = send(&home);
     let row = other.row(MemberIndex(1), Offset(0));
-    let visit = row.begin_visit(row.entry()).unwrap();
+    let visit = row.begin_visit(row.entry(), name).unwrap();
     other.discard(MemberIndex(0), &|_| true);
     assert!(row.holds(visit) && home.available() == 0);
 }
