@@ -9,6 +9,7 @@ use std::mem::ManuallyDrop;
 use std::pin::pin;
 use std::ptr::NonNull;
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 use std::task::{Context, Poll, Waker};
 
 use loom::sync::atomic::AtomicU64;
@@ -387,5 +388,49 @@ fn a_reader_of_the_bells_misses_no_line() {
             .for_each(|ringer| ringer.join().unwrap());
         let both = 1 << 3 | 1 << 40;
         assert_eq!((early | bells.lines_since(&mut cursor)) & both, both);
+    });
+}
+
+/// A reader that is told of a line looks at that line's connections once, and then sleeps.
+#[test]
+fn what_was_written_before_a_doorbell_is_there_for_whoever_is_told_of_it() {
+    let doorbells: [fn(&Bells); 2] = [|bells| bells.ring(3), Bells::ring_all];
+    for doorbell in doorbells {
+        explore(move || {
+            let shared = Arc::new((Bells::default(), AtomicU64::new(0)));
+            let mut cursor = shared.0.cursor();
+            let [sender, bystander] = [true, false].map(|sends| {
+                let shared = shared.clone();
+                thread::spawn(move || match sends {
+                    true => {
+                        shared.1.store(1, Relaxed);
+                        doorbell(&shared.0);
+                    }
+                    false => shared.0.ring(40),
+                })
+            });
+            let mut finds =
+                || shared.0.lines_since(&mut cursor) & 1 << 3 != 0 && shared.1.load(Relaxed) == 1;
+            let early = finds();
+            sender.join().unwrap();
+            bystander.join().unwrap();
+            assert!(early || finds());
+        });
+    }
+}
+
+#[test]
+fn a_line_whose_record_is_overwritten_as_it_is_read_is_still_reported() {
+    explore(|| {
+        let bells = Arc::new(Bells::default());
+        let mut cursor = bells.cursor();
+        bells.ring(3);
+        (1..64).for_each(|_| bells.ring(40));
+        let overwriter = {
+            let bells = bells.clone();
+            thread::spawn(move || bells.ring(40))
+        };
+        assert_ne!(bells.lines_since(&mut cursor) & 1 << 3, 0);
+        overwriter.join().unwrap();
     });
 }

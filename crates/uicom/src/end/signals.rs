@@ -64,7 +64,8 @@ impl End {
     pub(crate) fn signal(&self) -> Result<(), Error> {
         self.check_open()?;
         // A peer that rewrites the count fools only itself.
-        self.own.signals.fetch_add(1, Release);
+        let count = &self.own.signals;
+        count.store(count.load(Relaxed).wrapping_add(1), Release);
         if (!self.signals.throttled.get() || self.ends_throttling())
             && let Some(ring) = self.wake.due(Changes::ARRIVAL)
         {
