@@ -23,7 +23,7 @@ use crate::geometry::STATE_BYTES;
 use crate::handle::Common;
 use crate::platform::{Bells, Cursor, Delivery, Parts, Ring, Status};
 use crate::reply_table::ReplyTable;
-use crate::ring::{Arrival, Consumer, Kind, Producer, Violation, Word};
+use crate::ring::{Arrival, Consumer, Kind, Probe, Producer, Slot, Violation, Word};
 use crate::sync::fence;
 use crate::wait::Expiry;
 use crate::wake::{Changes, Wake};
@@ -317,10 +317,34 @@ impl End {
         })
     }
 
-    /// Whether a message can be sent, and then waited for, as far as is known without asking.
+    /// Whether a message is in the ring, even one that may not be taken yet.
+    #[inline]
+    pub(crate) fn has_message(&self) -> bool {
+        self.rx.peek().is_some()
+    }
+
+    /// Whether a message may be taken as soon as it is in the ring.
+    #[inline]
+    pub(crate) fn is_ungated(&self) -> bool {
+        self.gate.get() == Gate::Open
+    }
+
+    #[inline]
+    pub(crate) fn probe(&self) -> Probe {
+        self.rx.probe()
+    }
+
+    /// Whether a call can go in `slot` with nothing to be done first, as far as is known without
+    /// asking. One that `will_wait` also needs to know that no handler is running.
     #[inline(always)]
-    pub(crate) fn is_clear_to_call(&self) -> bool {
-        !self.handling.load(Relaxed) && self.is_open() && self.has_slot() == Ok(true)
+    pub(crate) fn is_clear_to_call(&self, slot: Slot<'_>, will_wait: bool) -> bool {
+        if will_wait && self.handling.load(Relaxed) {
+            return false;
+        }
+        // One branch for all three.
+        let local = self.status.get().load(Acquire) | self.common.outbox.flags();
+        u64::from(local) | self.peer.close_reason.load(Acquire) == 0
+            && (slot.is_known_free() || self.has_slot() == Ok(true))
     }
 
     /// The sequence number that the next message will have.
@@ -335,8 +359,15 @@ impl End {
         drop(self.release_early(self.expected()));
     }
 
-    /// The same, but only the part that the peer sees; the rest waits until the result is dropped.
-    /// Nothing may be received meanwhile.
+    /// The same, for a caller that sees to [`End::settle_gate`] itself.
+    #[inline(always)]
+    pub(crate) fn release_ungated(&self, sequence: u32) {
+        self.rx.hand_back(sequence);
+        self.rx.step_past(sequence);
+    }
+
+    /// Like [`End::release`], but only the part that the peer sees; the rest waits until the result
+    /// is dropped. Nothing may be received meanwhile.
     #[inline(always)]
     pub(crate) fn release_early(&self, sequence: u32) -> impl Drop {
         self.rx.hand_back(sequence);
@@ -380,7 +411,7 @@ impl End {
     pub(crate) fn is_quiet(&self, signal: bool) -> bool {
         let arrived = match signal {
             true => self.signal_is_written(),
-            false => self.rx.peek().is_some(),
+            false => self.has_message(),
         };
         !arrived && self.is_open()
     }
@@ -414,7 +445,7 @@ impl End {
 
     /// Makes the next message wait for its own doorbell, unless it is already here.
     #[inline]
-    fn settle_gate(&self) {
+    pub(crate) fn settle_gate(&self) {
         if self.gate.get() == Gate::Notified
             && self.rx.peek().is_none()
             && !self.signal_is_written()

@@ -27,7 +27,12 @@ impl Outbox {
     /// Whether a server must do more than take the next request.
     #[inline]
     pub(crate) fn is_flagged(&self) -> bool {
-        self.flags.load(Relaxed) != 0
+        self.flags() != 0
+    }
+
+    #[inline(always)]
+    pub(crate) fn flags(&self) -> u32 {
+        self.flags.load(Relaxed)
     }
 
     pub(crate) fn flag_as_budgeted(&self) {

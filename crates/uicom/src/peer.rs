@@ -50,7 +50,7 @@ impl Call {
 
 /// A weak reference to an end, without its types, since an end holds a `Peer`.
 #[derive(Clone, Copy)]
-pub(crate) struct EndRef(NonNull<()>, NonNull<()>, u64);
+pub(crate) struct EndRef(NonNull<()>, u64);
 
 // SAFETY: it stands for a `Weak`, which is both.
 unsafe impl Send for EndRef {}
@@ -61,12 +61,12 @@ impl EndRef {
     /// # Safety
     ///
     /// They must be the fields of a `Weak` that has an anchor.
-    pub(crate) unsafe fn new(common: NonNull<()>, anchor: NonNull<()>, idle: u64) -> Self {
-        Self(common, anchor, idle)
+    pub(crate) unsafe fn new(common: NonNull<()>, token: u64) -> Self {
+        Self(common, token)
     }
 
-    pub(crate) fn parts(self) -> (NonNull<()>, NonNull<()>, u64) {
-        (self.0, self.1, self.2)
+    pub(crate) fn parts(self) -> (NonNull<()>, u64) {
+        (self.0, self.1)
     }
 }
 

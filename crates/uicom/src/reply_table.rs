@@ -17,9 +17,15 @@ use crate::sync::AtomicU64;
 pub(crate) struct ReplyTable {
     first: NonNull<AtomicU64>,
     /// The words of one entry.
-    stride: usize,
+    stride: u32,
+    /// One less than the depth.
+    index_mask: u32,
     geometry: Geometry,
 }
+
+/// The word at which an entry starts. It is only for the table that gave it, which relies on that.
+#[derive(Clone, Copy)]
+pub(crate) struct Offset(u32);
 
 /// Room for one message.
 #[derive(Clone, Copy)]
@@ -74,19 +80,35 @@ impl ReplyTable {
         }
         Self {
             first,
-            stride,
+            stride: stride as u32,
+            index_mask: geometry.depth() as u32 - 1,
             geometry,
         }
     }
 
     /// The entry of one call, for `index` below the depth.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn call(&self, index: usize) -> Entry<'_> {
-        assert!(index < 2 * self.geometry.depth());
-        // SAFETY: there are that many entries, each a prefix and room for a message, and by the
-        // contract of `new` they outlive `self`.
+        self.at(self.offset(index))
+    }
+
+    /// The index wraps at the depth.
+    #[inline(always)]
+    fn offset(&self, index: usize) -> Offset {
+        Offset((index as u32 & self.index_mask).wrapping_mul(self.stride))
+    }
+
+    /// The index of the call whose entry is there.
+    pub(crate) fn index_at(&self, offset: Offset) -> usize {
+        (offset.0 / self.stride) as usize
+    }
+
+    #[inline(always)]
+    pub(crate) fn at(&self, offset: Offset) -> Entry<'_> {
+        // SAFETY: an entry starts there, which is a prefix and room for a message, and by the
+        // contract of `new` it outlives `self`.
         unsafe {
-            let entry = self.first.add(index * self.stride);
+            let entry = self.first.add(offset.0 as usize);
             Entry {
                 prefix: entry.cast().as_ref(),
                 body: Body::new(entry.add(PREFIX), self.geometry.max_message()),
@@ -98,7 +120,7 @@ impl ReplyTable {
         (0..self.geometry.depth()).map(|index| self.call(index))
     }
 
-    /// The same, starting where [`ReplyTable::hold`] would most likely have put `call`.
+    /// The same, starting where [`ReplyTable::find_free`] would most likely have put `call`.
     pub(crate) fn calls_from(&self, call: u32) -> impl Iterator<Item = Entry<'_>> {
         self.indices_from(call).map(|index| self.call(index))
     }
@@ -115,13 +137,22 @@ impl ReplyTable {
         (self.indices_from(call)).find(|&index| self.call(index).call() == Some(call))
     }
 
-    /// Holds a free entry for `call`, and gives its index. One thread at a time may do so.
-    #[inline]
-    pub(crate) fn hold(&self, call: u32) -> Option<usize> {
-        self.hold_if(call, |_| true)
+    /// A free entry for `call`, and where it is. One thread at a time may take one.
+    #[inline(always)]
+    pub(crate) fn find_free(&self, call: u32) -> Option<(Offset, Entry<'_>)> {
+        #[cold]
+        fn search(table: &ReplyTable, call: u32) -> Option<Offset> {
+            let index = (table.indices_from(call)).find(|&index| table.call(index).is(State::Free));
+            index.map(|index| table.offset(index))
+        }
+        let mut offset = self.offset(call as usize);
+        if !self.at(offset).is(State::Free) {
+            offset = search(self, call)?;
+        }
+        Some((offset, self.at(offset)))
     }
 
-    /// The same, among the entries whose index `accept` says true of.
+    /// Holds a free entry for `call`, among those whose index `accept` says true of.
     #[inline]
     pub(crate) fn hold_if(&self, call: u32, accept: impl Fn(usize) -> bool) -> Option<usize> {
         let index = self
@@ -133,8 +164,8 @@ impl ReplyTable {
 
     /// The shared entry for events with this number, which wraps.
     pub(crate) fn event(&self, number: u32) -> Entry<'_> {
-        let depth = self.geometry.depth();
-        self.call(depth + (number as usize & (depth - 1)))
+        let first = (self.index_mask + 1) * self.stride;
+        self.at(Offset(first + self.offset(number as usize).0))
     }
 
     pub(crate) fn events(&self) -> impl Iterator<Item = Entry<'_>> {
@@ -147,7 +178,7 @@ impl ReplyTable {
         // SAFETY: there are that many after the entries, and they outlive `self`.
         unsafe {
             self.first
-                .add(2 * depth * self.stride + index * SUFFIX)
+                .add(2 * depth * self.stride as usize + index * SUFFIX)
                 .cast()
                 .as_ref()
         }

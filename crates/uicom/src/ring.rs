@@ -7,10 +7,9 @@
 use core::cell::Cell;
 use core::hint::select_unpredictable;
 use core::marker::PhantomData;
-use core::ops::Deref;
 use core::ptr::NonNull;
 use core::sync::atomic::AtomicU32;
-use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use core::sync::atomic::Ordering::{self, Acquire, Relaxed, Release};
 
 use crate::Geometry;
 use crate::copy::Start;
@@ -22,6 +21,10 @@ use crate::sync::AtomicU64;
 pub(crate) struct Violation;
 
 /// A word of shared memory, without the lifetime that its owner cannot name.
+///
+/// It offers no read-modify-write. On a CPU that makes one of a linked load and a conditional
+/// store, such as an Arm without LSE, that is a loop, which a peer could keep failing by writing
+/// nearby.
 pub(crate) struct Word(NonNull<AtomicU64>);
 
 impl Word {
@@ -31,13 +34,20 @@ impl Word {
     pub(crate) unsafe fn new(word: &AtomicU64) -> Self {
         Self(word.into())
     }
-}
 
-impl Deref for Word {
-    type Target = AtomicU64;
+    #[inline(always)]
+    pub(crate) fn load(&self, order: Ordering) -> u64 {
+        self.watched().load(order)
+    }
 
-    #[inline]
-    fn deref(&self) -> &AtomicU64 {
+    #[inline(always)]
+    pub(crate) fn store(&self, value: u64, order: Ordering) {
+        self.watched().store(value, order);
+    }
+
+    /// For a platform that can wait until it is written.
+    #[inline(always)]
+    pub(crate) fn watched(&self) -> &AtomicU64 {
         // SAFETY: by the contract of `new`.
         unsafe { self.0.as_ref() }
     }
@@ -106,6 +116,12 @@ impl Header {
     #[inline]
     pub(crate) fn claimed_len(self) -> usize {
         (self.0 >> 40) as usize
+    }
+
+    /// Whether it claims this kind and this length, in one comparison.
+    #[inline(always)]
+    pub(crate) fn claims(self, kind: Kind, len: usize) -> bool {
+        self.0 >> 32 == u64::from(kind.0) | (len as u64) << 8
     }
 }
 
@@ -181,10 +197,37 @@ pub(crate) struct Arrival<'a> {
 }
 
 impl Arrival<'_> {
+    /// Whether it answers `call` with a result, going by its tag, which nothing else from an honest
+    /// server has. Its kind is left for [`Header::claims`].
+    #[inline(always)]
+    pub(crate) fn is_result_of(self, call: u32) -> bool {
+        self.tag == u64::from(call)
+    }
+
     /// Whether it claims this kind and tag, in one branch.
     #[inline(always)]
     pub(crate) fn is(self, kind: Kind, tag: u64) -> bool {
         (self.tag ^ tag) | u64::from(self.header.kind().0 ^ kind.0) == 0
+    }
+}
+
+/// Where a ring's next message will show, and the number that it will have.
+#[derive(Clone, Copy)]
+pub(crate) struct Probe {
+    header: NonNull<AtomicU64>,
+    expected: u32,
+}
+
+impl Probe {
+    /// A hint: the caller must [peek](Consumer::peek) before it reads the message.
+    ///
+    /// # Safety
+    ///
+    /// The ring must still be there.
+    #[inline(always)]
+    pub(crate) unsafe fn has_message(&self) -> bool {
+        // SAFETY: the caller says so.
+        Header(unsafe { self.header.as_ref() }.load(Relaxed)).sequence() == self.expected
     }
 }
 
@@ -226,12 +269,47 @@ impl Slots {
         }
     }
 
-    #[inline]
-    fn advance(&self) {
-        // SAFETY: that is the end of the current slot.
-        let next = unsafe { self.current.get().byte_add(self.stride_bytes) };
+    /// Goes on from the slot that starts at `slot`, which is one of these.
+    #[inline(always)]
+    fn advance_from(&self, slot: NonNull<AtomicU64>) {
+        // SAFETY: that is the end of the slot.
+        let next = unsafe { slot.byte_add(self.stride_bytes) };
         self.current
             .set(select_unpredictable(next == self.end, self.first, next));
+    }
+}
+
+/// The slot that a producer fills next. A caller that keeps it spares the loads that find it.
+#[derive(Clone, Copy)]
+pub(crate) struct Slot<'a> {
+    producer: &'a Producer,
+    start: NonNull<AtomicU64>,
+    pub(crate) body: Body<'a>,
+    /// The sequence number of the message before it.
+    pub(crate) sent: u32,
+}
+
+impl Slot<'_> {
+    /// Whether the consumer is known to have finished with it.
+    #[inline(always)]
+    pub(crate) fn is_known_free(self) -> bool {
+        self.sent != self.producer.limit.get()
+    }
+
+    /// Hands the consumer the `len` bytes in its body, and gives their sequence number. It must be
+    /// free, and nothing may have been published since it was taken.
+    #[inline(always)]
+    pub(crate) fn publish(self, kind: Kind, tag: u64, len: usize) -> u32 {
+        debug_assert!(self.is_known_free() && self.sent == self.producer.sent());
+        let sequence = self.sent.wrapping_add(1);
+        // SAFETY: a slot starts with these words, and lives as long as its producer.
+        let [header_word, tag_word]: &[AtomicU64; SLOT_HEADER_WORDS] =
+            unsafe { self.start.cast().as_ref() };
+        tag_word.store(tag, Relaxed);
+        header_word.store(Header::new(sequence, kind, len).0, Release);
+        self.producer.sent.store(sequence, Relaxed);
+        self.producer.slots.advance_from(self.start);
+        sequence
     }
 }
 
@@ -295,7 +373,7 @@ impl Producer {
 
     /// The word that changes when the consumer takes a message.
     pub(crate) fn watched_word(&self) -> &AtomicU64 {
-        &self.taken
+        self.taken.watched()
     }
 
     /// Where the next message goes, once [`Producer::has_room`].
@@ -304,17 +382,20 @@ impl Producer {
         self.slots.current().1
     }
 
-    /// Hands the consumer the `len` bytes in [`Producer::body`], and gives their sequence number.
+    #[inline(always)]
+    pub(crate) fn slot(&self) -> Slot<'_> {
+        Slot {
+            producer: self,
+            start: self.slots.current.get(),
+            body: self.body(),
+            sent: self.sent(),
+        }
+    }
+
+    /// Like [`Slot::publish`], for what has been written to [`Producer::body`].
     #[inline]
     pub(crate) fn publish(&self, kind: Kind, tag: u64, len: usize) -> u32 {
-        debug_assert_ne!(self.sent(), self.limit.get());
-        let sequence = self.sent().wrapping_add(1);
-        let ([header_word, tag_word], _) = self.slots.current();
-        tag_word.store(tag, Relaxed);
-        header_word.store(Header::new(sequence, kind, len).0, Release);
-        self.sent.store(sequence, Relaxed);
-        self.slots.advance();
-        sequence
+        self.slot().publish(kind, tag, len)
     }
 }
 
@@ -370,6 +451,15 @@ impl Consumer {
         }
     }
 
+    /// It is good until the next message is taken.
+    #[inline]
+    pub(crate) fn probe(&self) -> Probe {
+        Probe {
+            header: self.slots.current.get(),
+            expected: self.expected(),
+        }
+    }
+
     /// Gives the producer back the slot that [`Consumer::peek`] showed, with this sequence number.
     #[inline]
     pub(crate) fn hand_back(&self, sequence: u32) {
@@ -380,7 +470,7 @@ impl Consumer {
     #[inline]
     pub(crate) fn step_past(&self, sequence: u32) {
         self.expected.store(sequence.wrapping_add(1), Relaxed);
-        self.slots.advance();
+        self.slots.advance_from(self.slots.current.get());
     }
 
     /// The kind and the tag of each message that has not been taken.

@@ -65,6 +65,8 @@ pub(crate) struct Wake {
     own: Word,
     peer: Word,
     outgoing: Delivery,
+    /// What the peer is taken to ask for, whatever its word says.
+    implied: u64,
     /// The peer's word when we last notified it in its round.
     answered: Cell<u64>,
     round: Cell<u32>,
@@ -76,6 +78,10 @@ impl Wake {
             own,
             peer,
             outgoing,
+            implied: match outgoing {
+                Delivery::Always => Changes::ARRIVAL.0 << EVERY_TIME_SHIFT,
+                _ => 0,
+            },
             answered: Cell::new(0),
             round: Cell::new(0),
         }
@@ -89,8 +95,8 @@ impl Wake {
         let shift = if every_time { EVERY_TIME_SHIFT } else { 0 };
         let word = u64::from(round) << ROUND_SHIFT | wanted.0 << shift;
         self.own.store(word, Relaxed);
-        // Pairs with the fence in `due`. Without both, we could miss the peer's change while it
-        // misses our word, and sleep for ever.
+        // Pairs with the fence in `peer_word`. Without both, we could miss the peer's change while
+        // it misses our word, and sleep for ever.
         fence(SeqCst);
     }
 
@@ -102,7 +108,15 @@ impl Wake {
     /// The doorbell, if any, that is due now that `changes` are in shared memory.
     #[inline]
     pub(crate) fn after(&self, changes: Changes) -> Option<Ring> {
-        self.has_doorbell().then(|| self.due(changes))?
+        if !self.has_doorbell() {
+            return None;
+        }
+        // One test is enough for a peer that spins.
+        let word = self.peer_word();
+        if word & (changes.0 | changes.0 << EVERY_TIME_SHIFT) == 0 {
+            return None;
+        }
+        self.answer(word, changes)
     }
 
     #[inline]
@@ -113,17 +127,21 @@ impl Wake {
     /// [`Wake::after`], for a caller that knows that there is a doorbell.
     #[inline]
     pub(crate) fn due(&self, changes: Changes) -> Option<Ring> {
+        self.answer(self.peer_word(), changes)
+    }
+
+    #[inline(always)]
+    fn peer_word(&self) -> u64 {
         // Pairs with the fence in `ask`.
         fence(SeqCst);
-        let word = self.peer.load(Relaxed);
+        self.peer.load(Relaxed) | self.implied
+    }
+
+    #[inline(always)]
+    fn answer(&self, word: u64, changes: Changes) -> Option<Ring> {
+        let is_due = word & changes.0 << EVERY_TIME_SHIFT != 0
+            || word & changes.0 != 0 && word != self.answered.replace(word);
         let room = !changes.include(Changes::ARRIVAL);
-        if word & changes.0 << EVERY_TIME_SHIFT == 0 {
-            if word & changes.0 != 0 && word != self.answered.get() {
-                self.answered.set(word);
-            } else if room || self.outgoing != Delivery::Always {
-                return None;
-            }
-        }
-        Some(Ring { room })
+        is_due.then_some(Ring { room })
     }
 }

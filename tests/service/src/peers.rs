@@ -137,10 +137,10 @@ fn lie(world: impl World, mut listener: uicom::Listener) -> Result<(), Error> {
             6 => raw.send(REFUSAL, 99 << 32 | call, 0, 0),
             7 => raw.send(0xff, call, 1, 1),
             8 => raw.send_out_of_sequence(),
-            9 => raw.send(EVENT, call, 1, 1),
+            9 => raw.send(EVENT, call + 1, 1, 1),
             _ => {
                 while raw.wait_for_room() {
-                    raw.send(REFUSAL, OF_ONE_WAY, 0, 0);
+                    raw.send(REFUSAL, OF_ONE_WAY | 1 << 32, 0, 0);
                 }
             }
         }

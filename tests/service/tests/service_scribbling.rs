@@ -13,7 +13,7 @@ use uicom_host::{Domain, System};
 
 use host::Host;
 
-const SEEDS: u64 = 400;
+const SEEDS: u64 = 1000;
 const STEPS: usize = 60;
 const GEOMETRY: Geometry = Geometry::new(200, 2);
 

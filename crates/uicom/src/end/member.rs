@@ -23,6 +23,10 @@ pub(crate) struct Member<E> {
     pub(crate) next_hot: Cell<Option<NonNull<E>>>,
     /// How many more empty looks it gets before the server checks on it, and lets it cool.
     pub(crate) patience: Cell<u32>,
+    /// Its index in the warm array, while it is there.
+    pub(crate) warm_at: Cell<Option<u8>>,
+    /// How many requests the server had taken in all, when it last took one of these.
+    pub(crate) served_at: Cell<u32>,
     /// Its last turn went to deferred replies and events.
     pub(crate) flushed: Cell<bool>,
     /// Its place in line, while its next call is held back.
@@ -38,6 +42,8 @@ impl<E> Member<E> {
             next_on_line: Cell::new(None),
             next_hot: Cell::new(None),
             patience: Cell::new(0),
+            warm_at: Cell::new(None),
+            served_at: Cell::new(0),
             flushed: Cell::new(false),
             ticket: Cell::new(0),
             account: Cell::new(None),

@@ -231,7 +231,7 @@ impl<'a> Watch<'a> {
         let end = self.end;
         end.waiting(match self.goal {
             Goal::Message => Some(end.rx.watched_word()),
-            Goal::Signal => Some(&end.peer.signals),
+            Goal::Signal => Some(end.peer.signals.watched()),
             Goal::Room | Goal::Drained => Some(end.tx.watched_word()),
             Goal::MessageOrSignal | Goal::MessageOrRoom | Goal::Request => None,
         })

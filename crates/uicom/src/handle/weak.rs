@@ -2,7 +2,7 @@
 
 use core::ptr::{self, NonNull};
 
-use super::anchor::Anchor;
+use super::anchor::{Anchor, Token};
 use super::{Common, Handle};
 use crate::end::End;
 use crate::finally::Finally;
@@ -14,8 +14,7 @@ use crate::peer::EndRef;
 /// can have, it owns a [`Handle`] instead.
 pub(crate) struct Weak {
     common: NonNull<Common>,
-    anchor: Option<&'static Anchor>,
-    idle: u64,
+    token: Token,
 }
 
 // SAFETY: as for a `Handle`.
@@ -26,47 +25,52 @@ unsafe impl Sync for Weak {}
 impl Weak {
     #[inline]
     pub(crate) fn new(end: &End) -> Self {
-        let anchored = &end.common.anchored;
+        let token = end.common.anchored.token();
         Self {
             common: NonNull::from(&end.common),
-            anchor: anchored.get().or_else(|| anchor(end)),
-            idle: anchored.idle(),
+            token: token.anchor().map_or_else(|| anchor(end), |_| token),
         }
     }
 
     /// A copy that a [`Peer`](crate::Peer) can hold. Only one that has an anchor owns nothing.
     pub(crate) fn downgrade(&self) -> Option<EndRef> {
-        let anchor = NonNull::from(self.anchor?).cast();
         // SAFETY: that is what `upgrade` expects.
-        Some(unsafe { EndRef::new(self.common.cast(), anchor, self.idle) })
+        (self.token.anchor()).map(|_| unsafe { EndRef::new(self.common.cast(), self.token.0) })
     }
 
     pub(crate) fn upgrade(end: EndRef) -> Self {
-        let (common, anchor, idle) = end.parts();
+        let (common, token) = end.parts();
         Self {
             common: common.cast(),
-            // SAFETY: only `downgrade` makes an `EndRef`, and anchors are static.
-            anchor: Some(unsafe { anchor.cast().as_ref() }),
-            idle,
+            token: Token(token),
         }
     }
 
     /// Whether it was made of `end`, and not of an earlier one at the same address.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn is_of(&self, end: &End) -> bool {
-        self.idle == end.common.anchored.idle() && self.anchor.is_some()
-            || self.anchor.is_none() && ptr::eq(self.common.as_ptr(), &end.common)
+        self.is_anchored_to(end) || {
+            core::hint::cold_path();
+            self.token == Token::NONE && ptr::eq(self.common.as_ptr(), &end.common)
+        }
+    }
+
+    /// Whether it has the anchor of `end`. Dropping it then does nothing.
+    #[inline(always)]
+    pub(crate) fn is_anchored_to(&self, end: &End) -> bool {
+        self.token == end.common.anchored.token()
     }
 
     /// Lends the end to `f`, unless it is over. This never waits, and nor does closing the end: the
     /// last to leave gives the memory back.
     #[inline]
     pub(crate) fn with<R>(&self, f: impl FnOnce(&Common) -> R) -> Option<R> {
-        if self.anchor.is_some_and(|anchor| !anchor.enter(self.idle)) {
+        let anchor = self.token.anchor();
+        if anchor.is_some_and(|anchor| !anchor.enter(self.token)) {
             return None;
         }
         let _left = Finally(|| {
-            if self.anchor.is_some_and(Anchor::leave) {
+            if anchor.is_some_and(Anchor::leave) {
                 drop(Handle(self.common));
             }
         });
@@ -79,18 +83,20 @@ impl Weak {
 impl Drop for Weak {
     #[inline]
     fn drop(&mut self) {
-        if self.anchor.is_none() {
+        if self.token == Token::NONE {
+            core::hint::cold_path();
             drop(Handle(self.common));
         }
     }
 }
 
-/// Leaks a handle, and gives the anchor that now owns it, if there is one.
+/// Leaks a handle, and gives the token of the anchor that now owns it, if there is one.
 #[cold]
-fn anchor(end: &End) -> Option<&'static Anchor> {
+fn anchor(end: &End) -> Token {
     core::mem::forget(end.handle());
     // Nothing would close the anchor of an end that is over already.
-    (!end.common.is_over()).then(|| end.common.anchored.open())?
+    let token = (!end.common.is_over()).then(|| end.common.anchored.open());
+    token.flatten().unwrap_or(Token::NONE)
 }
 
 #[cfg(all(test, not(loom)))]
@@ -120,7 +126,7 @@ mod tests {
         for _ in 0..2 * ANCHOR_COUNT {
             let [connection, _] = about_to_wrap(1);
             let new = Weak::new(connection.end());
-            assert!(new.anchor.is_some() && new.is_of(connection.end()));
+            assert!(new.token != Token::NONE && new.is_of(connection.end()));
             assert!(!old.is_of(connection.end()));
             assert_eq!((old.with(|_| ()), new.with(|_| ())), (None, Some(())));
         }

@@ -5,7 +5,7 @@ use core::mem::MaybeUninit;
 
 use super::plain::Plain;
 use crate::handle::Common;
-use crate::ring::{Arrival, Body};
+use crate::ring::{Arrival, Body, Kind};
 use crate::{Error, copy};
 
 /// Where [`Message::decode`](super::Message::decode) reads.
@@ -32,6 +32,23 @@ impl<'a> Decoder<'a> {
     ) -> Result<T, Error> {
         let (value, len) = Self::measure(sender, arrival.body, scratch, decode)?;
         if len != arrival.header.claimed_len() {
+            return Err(Error::Malformed);
+        }
+        Ok(value)
+    }
+
+    /// The same, for a message that must be of this kind. That too is compared only afterwards.
+    #[inline(always)]
+    pub(crate) fn run_as<T>(
+        kind: Kind,
+        sender: &'a Common,
+        arrival: Arrival<'a>,
+        scratch: &'a mut [u8],
+        decode: impl FnOnce(&mut Self) -> Result<T, Error>,
+    ) -> Result<T, Error> {
+        let (value, len) = Self::measure(sender, arrival.body, scratch, decode)?;
+        if !arrival.header.claims(kind, len) {
+            core::hint::cold_path();
             return Err(Error::Malformed);
         }
         Ok(value)

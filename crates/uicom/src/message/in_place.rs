@@ -18,7 +18,7 @@ pub(super) const IN_REGISTERS: usize = 64;
 /// Up to this many bytes, a value's stack costs less than a call would.
 const SMALL: usize = 256;
 
-const fn is_large<T>() -> bool {
+pub(crate) const fn is_large<T>() -> bool {
     size_of::<T>() > SMALL
 }
 

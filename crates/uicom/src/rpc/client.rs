@@ -4,7 +4,7 @@ use core::cell::Cell;
 use core::fmt;
 use core::ops::Deref;
 
-use super::inbox::{Inbox, decode_reply, refusal};
+use super::inbox::{Inbox, Traffic, decode_reply, refusal};
 use super::queue::{Need, Queue};
 use super::ticket::Ticket;
 use super::{Method, Pending, Subscription};
@@ -15,7 +15,7 @@ use crate::message::in_place::ReadTo;
 use crate::platform::{Ring, Waiting};
 use crate::pool::Route;
 use crate::reply_table::State;
-use crate::ring::{Arrival, Kind};
+use crate::ring::{Arrival, Kind, Slot};
 use crate::wake::Changes;
 use crate::{Arm, CallError, Connection, Deadline, Error, Instant, Source, future, wait};
 
@@ -27,8 +27,6 @@ pub struct Client {
     pub(super) inbox: Inbox,
     pub(super) queue: Queue,
     scratch_is_lent: Cell<bool>,
-    /// It has started a call or subscribed, so the server may have more to send than one reply.
-    has_held: Cell<bool>,
 }
 
 /// Writes a call's arguments.
@@ -41,12 +39,15 @@ impl<F: FnOnce(&mut Encoder<'_>) -> Result<(), Error>> Arguments for F {}
 impl Client {
     /// Makes calls over `connection`.
     pub fn new(connection: Connection) -> Self {
+        let inbox = Inbox::default();
+        if !connection.end().is_ungated() {
+            inbox.note(Traffic::Gated);
+        }
         Self {
             connection,
-            inbox: Inbox::default(),
+            inbox,
             queue: Queue::default(),
             scratch_is_lent: Cell::new(false),
-            has_held: Cell::new(false),
         }
     }
 
@@ -63,11 +64,12 @@ impl Client {
         check_deadline(end, method, deadline)?;
         let due = wait::due(deadline, end.common.platform);
         let mut deadline = due.map_or(deadline, Deadline::At);
-        if !(method.fits(end.tx.body().capacity()) && inbox.is_tidy(end) && end.is_clear_to_call())
-        {
+        let mut slot = end.tx.slot();
+        if !is_clear_to_call(end, inbox, method, slot, true) {
             deadline = prepare_call(end, inbox, method, deadline)?;
+            slot = fitting_slot(end, method);
         }
-        let call = publish(end, Kind::CALL, method, due, arguments)
+        let call = publish(end, slot, Kind::CALL, method, due, arguments)
             .map_err(|error| method.failed(error, false))?;
         let reply = if let Some(ring) = end.announce_call() {
             core::hint::cold_path();
@@ -76,20 +78,17 @@ impl Client {
             // While there is nothing else to do, so that the next call need not. An error lasts.
             let _ = end.has_slot();
             match end.spin(end.first_burst(), || false) {
-                Some(found) if found.is(Kind::REPLY, call.into()) => found,
+                Some(found) if found.is_result_of(call) => found,
                 _ => {
                     core::hint::cold_path();
                     await_reply(end, inbox, method, call, deadline)?
                 }
             }
         };
-        let _released = Finally(|| {
-            drop(end.release_early(reply.header.sequence()));
-            if self.has_held.get() {
-                end.announce(Changes::ROOM);
-            }
-        });
-        decode_reply(end, method, reply, scratch, read)
+        let _released = Finally(|| inbox.release(end, reply, true));
+        // SAFETY: it fitted the slot that it was sent in, and every slot and entry is as large.
+        unsafe { core::hint::assert_unchecked(method.fits(reply.body.capacity())) };
+        decode_reply(end, method, Kind::REPLY, reply, scratch, read)
     }
 
     /// Calls a one-way `method`, waiting only for room. In a preemptive handler it fails with
@@ -128,17 +127,19 @@ impl Client {
     ///
     /// It fails with [`Error::Full`] if the ring is, or if as many calls and subscriptions are
     /// outstanding as the connection's depth.
-    #[inline]
+    #[inline(always)]
     pub fn start<T>(
         &self,
         method: &'static Method,
         arguments: impl Arguments,
     ) -> Result<Pending<T>, CallError> {
-        let room = method.check(self.geometry()).and_then(|()| {
-            let room = self.inbox.prepare(self.end())? || self.inbox.seek_room(self.end())?;
-            room.then_some(()).ok_or(Error::Full)
-        });
-        self.send_held(room, method, None, arguments)
+        let (end, inbox) = (self.end(), &self.inbox);
+        let mut slot = end.tx.slot();
+        if !is_clear_to_call(end, inbox, method, slot, false) {
+            prepare_start(end, inbox, method)?;
+            slot = fitting_slot(end, method);
+        }
+        self.send_held_in(end, slot, method, None, arguments)
             .map(Pending::new)
     }
 
@@ -176,6 +177,7 @@ impl Client {
         let room = self
             .inbox
             .make_room(self.end(), method, &mut self.end().waiter(deadline));
+        self.inbox.note(Traffic::Unbounded);
         self.send_held(room, method, None, arguments)
             .map(Subscription::new)
     }
@@ -187,6 +189,7 @@ impl Client {
         arguments: impl Arguments,
     ) -> Result<Subscription<T>, CallError> {
         let room = self.make_room_async(method, Need::SlotAndEntry).await;
+        self.inbox.note(Traffic::Unbounded);
         self.send_held(room, method, None, arguments)
             .map(Subscription::new)
     }
@@ -216,9 +219,14 @@ impl Client {
         arguments: impl Arguments,
     ) -> Result<(), CallError> {
         self.inbox.check_refused(self.end(), method, room.is_ok())?;
-        room.and_then(|()| self.send_shared(Kind::ONE_WAY, method, None, arguments))
-            .map(drop)
-            .map_err(|error| method.failed(error, false))
+        // The server may send a refusal.
+        self.inbox.note(Traffic::Unbounded);
+        let end = self.end();
+        room.and_then(|()| {
+            self.send_shared(end, end.tx.slot(), Kind::ONE_WAY, method, None, arguments)
+        })
+        .map(drop)
+        .map_err(|error| method.failed(error, false))
     }
 
     /// Sends a call, and holds an entry in the reply table for its reply.
@@ -230,17 +238,27 @@ impl Client {
         due: Option<Instant>,
         arguments: impl Arguments,
     ) -> Result<Ticket, CallError> {
-        let (end, replies) = (self.end(), &self.end().common.replies);
-        self.has_held.set(true);
-        room.and_then(|()| {
-            let call = end.tx.sent().wrapping_add(1);
-            let index = replies.hold(call).ok_or(Error::Full)?;
-            let unsent = Finally(|| replies.call(index).set(State::Free));
-            self.send_shared(Kind::CALL, method, due, arguments)?;
-            core::mem::forget(unsent);
-            Ok(Ticket::new(end, method, index, call))
-        })
-        .map_err(|error| method.failed(error, false))
+        room.map_err(|error| method.failed(error, false))?;
+        self.send_held_in(self.end(), self.end().tx.slot(), method, due, arguments)
+    }
+
+    #[inline(always)]
+    fn send_held_in(
+        &self,
+        end: &End,
+        slot: Slot<'_>,
+        method: &'static Method,
+        due: Option<Instant>,
+        arguments: impl Arguments,
+    ) -> Result<Ticket, CallError> {
+        self.inbox.note(Traffic::Started);
+        let Some((offset, entry)) = end.common.replies.find_free(slot.sent.wrapping_add(1)) else {
+            return Err(method.failed(Error::Full, false));
+        };
+        let call = (self.send_shared(end, slot, Kind::CALL, method, due, arguments))
+            .map_err(|error| method.failed(error, false))?;
+        entry.set(State::Held(call));
+        Ok(Ticket::new(end, method, offset, call))
     }
 
     /// Sends through a shared borrow, of which an argument's `encode` may hold another. Whatever
@@ -248,6 +266,8 @@ impl Client {
     #[inline(always)]
     fn send_shared(
         &self,
+        end: &End,
+        slot: Slot<'_>,
         kind: Kind,
         method: &Method,
         due: Option<Instant>,
@@ -257,8 +277,8 @@ impl Client {
             return Err(Error::Reentered);
         }
         let _written = Finally(|| self.inbox.writing.set(false));
-        let call = publish(self.end(), kind, method, due, arguments)?;
-        self.end().announce(Changes::ARRIVAL);
+        let call = publish(end, slot, kind, method, due, arguments)?;
+        end.announce(Changes::ARRIVAL);
         Ok(call)
     }
 }
@@ -271,16 +291,49 @@ fn check_deadline(end: &End, method: &'static Method, deadline: Deadline) -> Res
 #[inline(always)]
 fn publish(
     end: &End,
+    slot: Slot<'_>,
     kind: Kind,
     method: &Method,
     due: Option<Instant>,
     arguments: impl Arguments,
 ) -> Result<u32, Error> {
-    let len = Encoder::run(end.tx.body(), Route::Next(end), arguments)?;
+    let len = Encoder::run(slot.body, Route::Next(end), arguments)?;
     if let Some(due) = due {
         end.set_next_deadline(due);
     }
-    Ok(end.tx.publish(kind, method.key(), len))
+    Ok(slot.publish(kind, method.key(), len))
+}
+
+#[inline(always)]
+fn is_clear_to_call(
+    end: &End,
+    inbox: &Inbox,
+    method: &Method,
+    slot: Slot<'_>,
+    will_wait: bool,
+) -> bool {
+    method.fits(slot.body.capacity())
+        && !inbox.is_at_horizon(slot.sent)
+        && end.is_clear_to_call(slot, will_wait)
+}
+
+/// The next slot, once a call has been prepared. The assertion lets the encoder's own checks go.
+#[inline(always)]
+fn fitting_slot<'e>(end: &'e End, method: &Method) -> Slot<'e> {
+    let slot = end.tx.slot();
+    assert!(method.fits(slot.body.capacity()));
+    slot
+}
+
+/// All that may have to precede a call that does not wait.
+#[cold]
+#[inline(never)]
+fn prepare_start(end: &End, inbox: &Inbox, method: &'static Method) -> Result<(), CallError> {
+    let room = method.check(end.common.geometry).and_then(|()| {
+        let room = inbox.prepare(end)? || inbox.seek_room(end)?;
+        room.then_some(()).ok_or(Error::Full)
+    });
+    room.map_err(|error| method.failed(error, false))
 }
 
 /// All that may have to precede a blocking call. It gives what is left of the deadline.
@@ -312,7 +365,7 @@ fn ring_and_await_reply<'e>(
     let mut waiter = end.waiter(deadline);
     end.ring_and_rest(ring, &mut waiter);
     match end.peek() {
-        Some(found) if found.is(Kind::REPLY, call.into()) => Ok(found),
+        Some(found) if found.is_result_of(call) => Ok(found),
         _ => await_reply(end, inbox, method, call, waiter.deadline()),
     }
 }

@@ -1,19 +1,21 @@
 //! A server's loop: it accepts clients, and gives each its turn.
 
 use super::members::Members;
-use super::{Method, Request, Service, outbox};
+use super::turn::{flush_in_turn, has_work, request, take_unrung, wanted};
+use super::{Method, Request, Service, charging};
 use crate::end::{End, Goal, ReplyRing};
 use crate::platform::{Account, Bells, Cursor, Link, Platform, Ring, Subject, Waiting};
-use crate::ring::{Arrival, Kind};
+use crate::ring::Arrival;
 use crate::source::BUDGET;
 use crate::wait::{self, Waiter};
 use crate::wake::Changes;
-use crate::{Arm, Caller, Connection, Deadline, Error, Instant, Listener, Progress, Source, Wait};
+use crate::{Arm, Caller, Connection, Deadline, Error, Listener, Progress, Source, Wait};
 
-/// How many empty looks a connection gets after a request, before it needs a doorbell to be looked
-/// at.
+/// How many empty looks a connection that cannot be warm gets after a request, before it needs a
+/// doorbell to be looked at.
 const PATIENCE: u32 = 128;
-/// How many requests a busy server takes between collections of doorbells.
+/// How many requests a busy server takes between collections of doorbells, and between looks
+/// for warm connections that have gone quiet.
 const COLLECT_EVERY: u32 = 16;
 
 /// What the loop hands its work to: a service, or whatever runs a service's async methods.
@@ -60,6 +62,10 @@ pub(super) struct Clients {
     /// How many clients have no doorbell.
     polled: usize,
     served: u32,
+    /// How many more requests a busy server takes before it looks at the warm connections.
+    round_left: usize,
+    /// The index of the warm connection to look at first, so that they take turns.
+    next_warm: usize,
     /// A client that has its reply, and whose doorbell [`Clients::run_to`] is about to ring.
     unrung: Option<Link>,
 }
@@ -78,6 +84,8 @@ impl Clients {
             wait: Wait::Adaptive,
             polled: 0,
             served: 0,
+            round_left: 0,
+            next_warm: 0,
             unrung: None,
         }
     }
@@ -92,17 +100,9 @@ impl Clients {
         if connection.end().has_failed_with(Error::RegionReused) {
             return Err(Error::RegionReused);
         }
-        let account = match connection.peer().budget() {
-            Some(_) => self.platform.account(&connection)?,
-            None => None,
-        };
-        let start = account.map(|account| (account, self.now()));
-        service.joined(connection.peer());
-        if let Some((account, start)) = start {
-            account.charge(start, self.now());
-            connection.end().member.account.set(Some(account));
-            connection.end().common.outbox.flag_as_budgeted();
-        }
+        charging::admit(self.platform, &connection, || {
+            service.joined(connection.peer())
+        })?;
         if connection.end().spins() == 0 {
             connection.end().member.reply_ring.set(ReplyRing::ByServer);
         }
@@ -163,18 +163,23 @@ impl Clients {
             })
     }
 
-    #[inline]
+    #[inline(always)]
     fn heed_bells(&mut self) {
         if let Some(bells) = self.bells
             && bells.rang_since(self.cursor)
         {
-            let lines = bells.lines_since(&mut self.cursor);
-            if lines & 1 << Bells::CONTROL != 0 {
-                self.accepting = true;
-                self.members.heat_ended();
-            }
-            self.members.heat_lines(lines);
+            self.heat_notified(bells);
         }
+    }
+
+    #[inline(never)]
+    fn heat_notified(&mut self, bells: &Bells) {
+        let lines = bells.lines_since(&mut self.cursor);
+        if lines & 1 << Bells::CONTROL != 0 {
+            self.accepting = true;
+            self.members.heat_ended();
+        }
+        self.members.heat_lines(lines);
     }
 
     /// Accepts a connection, and says whether there was one.
@@ -210,7 +215,7 @@ impl Clients {
     /// [unrung](Clients::unrung).
     #[inline(never)]
     fn take_turns(&mut self, service: &mut impl Dispatch, budget: u32, may_rest: bool) -> Progress {
-        let (mut left, mut quiet) = (budget, 0);
+        let (mut left, mut quiet, mut searched_at) = (budget, 0, None);
         self.heed_bells();
         while left > 0 {
             if self.accepting && self.accept(service) {
@@ -221,12 +226,20 @@ impl Clients {
                 }
             }
             if quiet >= self.members.hot_len() {
+                // Once for each request at most: a hostile client could make a header come and go.
+                if self.members.warm().len() != 0
+                    && searched_at.replace(left) != Some(left)
+                    && self.search_warm()
+                {
+                    quiet = 0;
+                    continue;
+                }
                 return self.outcome(left != budget);
             }
             match self.visit::<false>(service) {
                 Visit::Worked => {
                     (left, quiet) = (left - 1, 0);
-                    self.look_around();
+                    self.end_turn();
                 }
                 Visit::Unrung(link) if may_rest => {
                     self.unrung = Some(link);
@@ -235,7 +248,7 @@ impl Clients {
                 Visit::Unrung(link) => {
                     self.platform.ring(link, Ring::default());
                     (left, quiet) = (left - 1, 0);
-                    self.look_around();
+                    self.end_turn();
                 }
                 Visit::Nothing => quiet += 1,
                 Visit::Cooled => {}
@@ -256,36 +269,128 @@ impl Clients {
             && matches!(self.check_on_current(service), Visit::Cooled)
     }
 
+    /// Heats the warm connections that have a message, and says whether there were any. If not, it
+    /// checks on one of them, since a peer that fails may tell nobody.
+    #[inline(never)]
+    fn search_warm(&mut self) -> bool {
+        if self.members.heat_arrivals() {
+            return true;
+        }
+        let index = self.next_warm % self.members.warm().len();
+        self.next_warm = index + 1;
+        let failed = (self.members.lend_warm(index)).filter(|(end, _)| end.check_health().is_err());
+        let has_failed = failed.is_some();
+        if has_failed {
+            self.members.heat_warm(index);
+        }
+        has_failed
+    }
+
     /// Keeps one busy client from hiding the others.
     #[inline]
     fn look_around(&mut self) {
         self.served = self.served.wrapping_add(1);
         if self.served.is_multiple_of(COLLECT_EVERY) {
-            self.platform.collect();
+            self.look_further();
         }
         self.heed_bells();
     }
 
-    /// While one client alone is hot, spins for its next request as a channel would, and serves it.
+    /// A warm connection costs only the clients that are served, so it is they who age it. It cools
+    /// once it has missed two rounds.
+    #[inline(never)]
+    fn look_further(&mut self) {
+        self.platform.collect();
+        let (served, limit) = (self.served, 2 * self.members.warm().len() as u32 + 8);
+        self.members.heat_warm_if(|end| {
+            let is_stale = served.wrapping_sub(end.member.served_at.get()) > limit;
+            if is_stale {
+                end.member.patience.set(0);
+            }
+            is_stale
+        });
+    }
+
+    /// Ends a turn of a hot connection. The warm ones are looked at once in each round.
+    #[inline]
+    fn end_turn(&mut self) {
+        self.look_around();
+        if self.members.warm().len() != 0 {
+            self.round_left = self.round_left.checked_sub(1).unwrap_or_else(|| {
+                self.members.heat_arrivals();
+                self.members.hot_len()
+            });
+        }
+    }
+
+    /// While none is hot, spins until a warm connection has a message, and gives its index.
+    #[inline(always)]
+    fn spin_on_warm(&mut self, waiter: &mut Waiter, rang: impl Fn() -> bool) -> Option<usize> {
+        if self.members.hot_len() != 0 || self.members.warm().len() < 2 {
+            // One alone is quicker to serve when it is hot.
+            if self.members.hot_len() == 0 {
+                self.members.heat_warm(0);
+            }
+            return None;
+        }
+        let mut from = self.next_warm;
+        loop {
+            if let Some(index) = self.members.warm().find(from, &rang) {
+                self.next_warm = index + 1;
+                return Some(index);
+            }
+            if rang() || !waiter.spin() {
+                return None;
+            }
+            from = 0;
+        }
+    }
+
+    /// While one client alone is hot, or none is, spins for the next request as a channel would,
+    /// and serves it.
     #[inline(always)]
     fn attend(&mut self, service: &mut impl Dispatch, waiter: &mut Waiter) -> bool {
         let (bells, cursor) = (self.bells, self.cursor);
-        let Some((end, scratch)) = self.members.only_hot() else {
-            return false;
-        };
-        if self.accepting || end.common.outbox.is_flagged() || end.has_slot() != Ok(true) {
+        let rang = || bells.is_some_and(|bells| bells.rang_since(cursor));
+        if self.accepting {
             return false;
         }
-        let rang = || bells.is_some_and(|bells| bells.rang_since(cursor));
-        let Some(arrival) = end.spin(waiter.burst(), rang) else {
-            if !rang() {
-                end.end_burst(waiter);
+        let (end, arrival, scratch) = if self.members.warm().len() == 0 {
+            let Some((end, scratch)) = self.members.only_hot() else {
+                return false;
+            };
+            if end.common.outbox.is_flagged() || end.has_slot() != Ok(true) {
+                return false;
             }
-            return false;
+            let Some(arrival) = end.spin(waiter.burst(), rang) else {
+                if !rang() {
+                    end.end_burst(waiter);
+                }
+                return false;
+            };
+            (end, arrival, scratch)
+        } else {
+            let index = self.spin_on_warm(waiter, rang);
+            let Some((end, scratch)) = index.and_then(|index| self.members.lend_warm(index)) else {
+                return false;
+            };
+            // The sweep that follows finds one that lacks room, and heats it.
+            let Some(arrival) = request(end) else {
+                return false;
+            };
+            (end, arrival, scratch)
         };
         service.serve(end, arrival, scratch);
         end.member.patience.set(PATIENCE);
-        match take_unrung(end) {
+        end.member.served_at.set(self.served);
+        let unrung = take_unrung(end);
+        if let Some(index) = end.member.warm_at.get() {
+            match end.is_open() {
+                true => self.members.keep_warm(index.into()),
+                false => self.members.heat_warm(index.into()),
+            }
+        }
+        match unrung {
             Some(link) => self.ring_and_rest(link, waiter),
             None => self.look_around(),
         }
@@ -308,6 +413,7 @@ impl Clients {
     ) -> Result<(), Error> {
         wait::unexpired(&mut deadline, self.platform)?;
         let mut waiter = wait::begin(&self.waiting(), deadline)?;
+        let mut first_burst = waiter.burst();
         loop {
             if !self.attend(service, &mut waiter) {
                 match self.take_turns(service, BUDGET, true) {
@@ -322,10 +428,12 @@ impl Clients {
                 if let Some(link) = self.unrung.take() {
                     self.ring_and_rest(link, &mut waiter);
                 }
+                first_burst = self
+                    .wait
+                    .first_burst(self.members.latest().map_or(0, End::spins));
             }
             wait::unexpired(&mut deadline, self.platform)?;
-            let spins = self.members.hot().next().map_or(0, End::spins);
-            waiter.restart(self.wait.first_burst(spins));
+            waiter.restart(first_burst);
         }
     }
 
@@ -364,12 +472,12 @@ impl Clients {
                 return self.check_on_current(service);
             };
             end.member.patience.set(patience);
-            self.members.advance();
-            return Visit::Nothing;
+            return self.pass_over_current(service);
         }
         end.member
             .patience
             .set(if self.standing { 0 } else { PATIENCE });
+        end.member.served_at.set(self.served);
         let visit = take_unrung(end).map_or(Visit::Worked, Visit::Unrung);
         self.members.advance();
         visit
@@ -379,26 +487,45 @@ impl Clients {
     /// server also gives it another look. Its leaving waits too, which limits how fast it reconnects.
     #[inline(never)]
     fn visit_on_budget(&mut self, service: &mut impl Dispatch, account: &Account) -> Visit {
-        let start = self.now();
-        if is_held(self.platform, account, start) {
+        let Some(start) = charging::begin_turn(self.platform, account) else {
             self.members.advance();
             return Visit::Nothing;
-        }
+        };
         let visit = self.visit::<true>(service);
         if let Visit::Worked | Visit::Unrung(_) = visit {
-            account.charge(start, self.now());
+            charging::end_turn(self.platform, account, start);
         }
         visit
     }
 
-    fn now(&self) -> Instant {
-        now(self.platform)
+    /// Moves on from a connection that was lately busy and is idle now. It becomes warm if a header
+    /// is all that it can bring unannounced.
+    #[inline(never)]
+    fn pass_over_current(&mut self, service: &mut impl Dispatch) -> Visit {
+        let may_warm = self.bells.is_some() && !self.standing && !self.members.is_alone();
+        let is_plain = |(end, _): (&End, _)| {
+            self.wait.first_burst(end.spins()) != 0
+                && end.is_ungated()
+                && !end.is_polled()
+                && !end.common.outbox.is_flagged()
+                && end.has_slot() == Ok(true)
+                && end.is_open()
+        };
+        if !(may_warm && self.members.current().is_some_and(is_plain)) {
+            self.members.advance();
+            return Visit::Nothing;
+        }
+        if self.members.warm().is_full() {
+            return self.check_on_current(service);
+        }
+        self.members.warm_current();
+        Visit::Cooled
     }
 
     /// Drops an idle connection if it is over, and otherwise leaves it to its doorbell.
     #[inline(never)]
     fn check_on_current(&mut self, service: &mut impl Dispatch) -> Visit {
-        let alone = self.members.hot_len() == 1;
+        let alone = self.members.is_alone();
         let Some((end, _)) = self.members.current() else {
             return Visit::Nothing;
         };
@@ -458,62 +585,6 @@ enum Visit {
     Cooled,
 }
 
-fn now(platform: &dyn Platform) -> Instant {
-    platform
-        .now()
-        .expect("a platform that keeps accounts has a clock")
-}
-
-/// Whether a client has used up its budget. If so, the server is poked when that may have changed.
-#[inline(never)]
-fn is_held(platform: &dyn Platform, account: &Account, now: Instant) -> bool {
-    let until = account.held_until(now);
-    until.inspect(|&until| platform.poke_by(until)).is_some()
-}
-
-/// Flushes, and says whether that got anywhere. Requests need the same room, so they alternate.
-#[inline(never)]
-fn flush_in_turn(end: &End) -> bool {
-    let yields = end.member.flushed.get() && request(end).is_some();
-    let flushed = !yields && outbox::flush(end);
-    end.member.flushed.set(flushed);
-    flushed
-}
-
-/// The client to notify, if [`Dispatch::serve`] has left that to its caller. Every caller must ask.
-#[inline(always)]
-fn take_unrung(end: &End) -> Option<Link> {
-    if end.member.reply_ring.get() != ReplyRing::Owed {
-        return None;
-    }
-    end.member.reply_ring.set(ReplyRing::ByServer);
-    Some(end.common.link)
-}
-
-/// The next request, if it can be served now.
-#[inline]
-pub(super) fn request(end: &End) -> Option<Arrival<'_>> {
-    end.peek()
-        .filter(|arrival| end.has_slot() == Ok(true) || arrival.header.kind() == Kind::ONE_WAY)
-}
-
-#[inline]
-fn has_work(end: &End) -> bool {
-    request(end).is_some()
-        || (end.common.outbox.has_changed() && outbox::can_flush(end))
-        || end.check_open().is_err()
-}
-
-/// What a client must notify us of. Room matters only while it is lacking.
-#[inline]
-pub(super) fn wanted(end: &End) -> Changes {
-    if end.has_slot() == Ok(true) && !end.common.outbox.has_changed() {
-        Changes::ARRIVAL
-    } else {
-        Changes::ANY
-    }
-}
-
 impl Source for Clients {
     #[inline]
     fn is_ready(&mut self) -> bool {
@@ -522,7 +593,7 @@ impl Source for Clients {
         self.accepting = connecting || (self.accepting && self.bells.is_none());
         let urgent = |end: &End| {
             let platform = end.common.platform;
-            let may_run = |account| !is_held(platform, account, now(platform));
+            let may_run = |account| charging::begin_turn(platform, account).is_some();
             let found = (has_work(end) || end.check_health().is_err())
                 && end.member.account.get().is_none_or(may_run);
             if found {
@@ -530,6 +601,9 @@ impl Source for Clients {
             }
             found
         };
+        if self.members.warm().len() != 0 {
+            self.members.heat_warm_if(urgent);
+        }
         connecting || self.members.hot().any(urgent) || self.is_done()
     }
 
@@ -539,6 +613,12 @@ impl Source for Clients {
             // The others were asked as they cooled. One that has notified us since then has used
             // that request up, even if it brought no work.
             self.heed_bells();
+            if self.members.warm().len() != 0 {
+                self.members.cool_warm(|end| {
+                    end.arm(wanted(end), Arm::Once);
+                    !has_work(end) && end.check_health().is_ok()
+                });
+            }
             for end in self.members.hot() {
                 end.member.patience.set(0);
                 end.arm(wanted(end), arm);
@@ -546,7 +626,7 @@ impl Source for Clients {
             return;
         }
         self.standing = arm == Arm::Always;
-        self.members.heat_lines(u64::MAX);
+        self.members.heat_all();
         for end in self.members.all() {
             end.arm(wanted(end), arm);
         }
@@ -554,13 +634,13 @@ impl Source for Clients {
 
     #[inline]
     fn waiting(&self) -> Waiting<'_> {
-        let latest = self.members.hot().next();
+        let latest = self.members.latest();
         let mut waiting = match latest {
             Some(end) => end.watch(Goal::Message).how(),
             None => Waiting::new(self.platform, Subject::Any),
         };
         if self.wait == Wait::Umwait
-            && (self.members.hot_len() > 1
+            && (!self.members.is_alone()
                 || latest.is_some_and(|end| wanted(end) != Changes::ARRIVAL))
         {
             waiting.monitor = None;

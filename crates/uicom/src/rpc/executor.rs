@@ -13,12 +13,13 @@ use core::sync::atomic::Ordering::Relaxed;
 use core::task::{Context, Poll};
 use core::{fmt, ptr};
 
-use super::clients::{Clients, Dispatch, request};
+use super::clients::{Clients, Dispatch};
 use super::deferred::Deferred;
 use super::events::CANCELLED;
 use super::method::Refusal;
 use super::request::refuse;
 use super::server::ASYNC_BUDGET;
+use super::turn::request;
 use super::{Incoming, Job, Method, Request, Service, outbox};
 use crate::end::End;
 use crate::future::{plain_waker, poll_ready};

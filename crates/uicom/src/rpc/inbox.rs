@@ -23,6 +23,19 @@ const MAX_REFUSED: usize = 8;
 /// The farthest that the horizon is set, which keeps comparisons with it unambiguous.
 const FARTHEST: u32 = 1 << 30;
 
+/// What a client has asked of its connection, beyond blocking calls. It decides what must follow
+/// the taking of a result.
+#[derive(Clone, Copy)]
+pub(super) enum Traffic {
+    /// Each message has a doorbell of its own, which the next must wait for.
+    Gated = 1,
+    /// Calls have been started. There are at most `depth`, each with one reply, so the server can
+    /// lack room only while a blocking call is made too.
+    Started = 2,
+    /// There may be events, or replies that nobody has an entry for, so it can at any time.
+    Unbounded = 4,
+}
+
 /// What a client knows of the replies and events that it has not asked for yet.
 #[derive(Default)]
 pub(super) struct Inbox {
@@ -38,6 +51,8 @@ pub(super) struct Inbox {
     /// The [bits](Method::bit) of one-way methods that have been named to the server, and are not
     /// known to be refused.
     introduced: Cell<u64>,
+    /// The [`Traffic`] that the connection has had.
+    traffic: Cell<u8>,
     /// A future waits for an entry in the reply table.
     pub(super) starved: Cell<bool>,
     /// A call's arguments are being written to the next slot, so nothing else may be sent.
@@ -55,19 +70,21 @@ pub(super) fn read_reply<'a, T>(
     if arrival.header.kind() == Kind::REFUSAL {
         return Err(refusal(end, method, arrival.tag));
     }
-    decode_reply(end, method, arrival, scratch, read)
+    decode_reply(end, method, arrival.header.kind(), arrival, scratch, read)
 }
 
 #[inline(always)]
 pub(super) fn decode_reply<'a, T>(
     end: &'a End,
     method: &'static Method,
+    kind: Kind,
     arrival: Arrival<'a>,
     scratch: &'a mut [u8],
     read: impl ReadTo<'a, T>,
 ) -> Result<T, CallError> {
     let room = &mut MaybeUninit::uninit();
-    match Decoder::run(
+    match Decoder::run_as(
+        kind,
         &end.common,
         arrival,
         scratch,
@@ -99,6 +116,25 @@ fn answers(arrival: Arrival<'_>, call: u32) -> bool {
 
 /// Receiving.
 impl Inbox {
+    #[inline(always)]
+    pub(super) fn note(&self, traffic: Traffic) {
+        self.traffic.update(|all| all | traffic as u8);
+    }
+
+    /// Frees the slot of a result that has been read. It spares the fence that announces room
+    /// wherever the server cannot be waiting for any.
+    #[inline(always)]
+    pub(super) fn release(&self, end: &End, result: Arrival<'_>, is_blocking: bool) {
+        end.release_ungated(result.header.sequence());
+        let crowds = Traffic::Unbounded as u8 | (Traffic::Started as u8 * u8::from(is_blocking));
+        if self.traffic.get() & (crowds | Traffic::Gated as u8) != 0 {
+            end.settle_gate();
+            if self.traffic.get() & crowds != 0 {
+                end.announce(Changes::ROOM);
+            }
+        }
+    }
+
     /// Waits until the reply to `call` is at the head of the ring.
     #[inline(always)]
     pub(super) fn wait_for_reply<'e>(
@@ -223,7 +259,9 @@ impl Inbox {
     #[inline]
     pub(super) fn free(&self, end: &End, entry: Entry<'_>) {
         entry.set(State::Free);
-        if self.starved.take() {
+        if self.starved.get() {
+            core::hint::cold_path();
+            self.starved.set(false);
             end.common.poke();
         }
     }
@@ -290,7 +328,7 @@ impl Inbox {
     /// Whether nothing has to be sent before the next call.
     #[inline(always)]
     pub(super) fn is_tidy(&self, end: &End) -> bool {
-        !end.common.outbox.has_changed() && !self.is_at_horizon(end)
+        !end.common.outbox.has_changed() && !self.is_at_horizon(end.tx.sent())
     }
 
     #[cold]
@@ -303,14 +341,14 @@ impl Inbox {
     }
 
     #[inline]
-    fn is_at_horizon(&self, end: &End) -> bool {
-        end.tx.sent().wrapping_sub(self.horizon.get()) as i32 >= 0
+    pub(super) fn is_at_horizon(&self, sent: u32) -> bool {
+        sent.wrapping_sub(self.horizon.get()) as i32 >= 0
     }
 
     /// Sequence numbers wrap, and a subscription can outlive 2^32 calls. This sends empty messages
     /// until the next number names no open call, and says whether there was room to.
     fn skip_open_numbers(&self, end: &End) -> bool {
-        while self.is_at_horizon(end) {
+        while self.is_at_horizon(end.tx.sent()) {
             end.erase_old_deadlines();
             let sent = end.tx.sent();
             let open = end.common.replies.calls().filter_map(Entry::call);
@@ -328,6 +366,7 @@ impl Inbox {
     #[cold]
     pub(super) fn give_up(&self, end: &End, call: u32) {
         self.given_up.set(Some(call));
+        self.note(Traffic::Unbounded);
         end.common.outbox.mark();
         self.tidy(end);
     }
@@ -346,6 +385,8 @@ impl Inbox {
         }
         let (outbox, replies) = (&end.common.outbox, &end.common.replies);
         outbox.take_mark();
+        // A call that is cancelled gives its entry up before its reply has come.
+        self.note(Traffic::Unbounded);
         for entry in replies.events() {
             if matches!(entry.state(), State::Filled(call) if !is_open(end, call)) {
                 self.free_event(end, entry);
@@ -441,7 +482,7 @@ mod tests {
         let (end, inbox) = (connection.end(), Inbox::default());
         // As if they had been made 2^32 messages ago.
         for old in [2, 3, 6] {
-            end.common.replies.hold(old);
+            end.common.replies.hold_if(old, |_| true);
         }
         end.set_next_deadline(crate::Instant::from_nanos(1));
         let numbers = [(); 4].map(|()| {

@@ -1,7 +1,7 @@
 //! One client's requests, for a library that decides when and where each runs.
 
-use super::clients::{request, wanted};
 use super::detached::Detached;
+use super::turn::{request, wanted};
 use super::{Method, Request, Service, outbox};
 use crate::platform::Waiting;
 use crate::ring::Kind;

@@ -1,10 +1,16 @@
 //! The connections of a server, chained through their own memory.
 //!
-//! Each is on the chain of its doorbell's line. Those that may have work are also in a circular
-//! list of *hot* ones, which is all that a server sweeps; so idle connections cost a call nothing.
+//! Each is on the chain of its doorbell's line, and in one of three states:
+//!
+//! | State | It | The server |
+//! |---|---|---|
+//! | hot | may have work | gives it a turn, going round a circular list |
+//! | warm | is idle, and was lately busy | polls its next header, in a [`Warm`] array |
+//! | cold | is idle | has asked it for a doorbell, and spends nothing on it |
 
 use core::ptr::NonNull;
 
+use super::warm::Warm;
 use crate::Connection;
 use crate::end::End;
 
@@ -25,6 +31,7 @@ pub(super) struct Members {
     last: Next,
     /// How many are hot and, in the upper half, how many have an account.
     counts: u64,
+    warm: Warm,
 }
 
 // SAFETY: it owns connections, which are `Send`.
@@ -38,6 +45,7 @@ impl Members {
             len: 0,
             last: None,
             counts: 0,
+            warm: Warm::new(),
         }
     }
 
@@ -48,6 +56,17 @@ impl Members {
     #[inline]
     pub(super) fn hot_len(&self) -> usize {
         self.counts as u32 as usize
+    }
+
+    /// Whether one is hot, and all the others are cold.
+    #[inline]
+    pub(super) fn is_alone(&self) -> bool {
+        self.hot_len() == 1 && self.warm.len() == 0
+    }
+
+    #[inline]
+    pub(super) fn warm(&self) -> &Warm {
+        &self.warm
     }
 
     /// Whether a request may be served out of turn: none is waiting for one, or must be charged.
@@ -71,19 +90,31 @@ impl Members {
         self.used_lines |= 1 << line;
         self.len += 1;
         self.counts += weight(self.end(end));
-        self.heat(end);
+        self.heat(end, true);
         self.advance();
     }
 
-    /// Makes every connection on these lines hot.
+    pub(super) fn heat_all(&mut self) {
+        self.heat_warm_if(|_| true);
+        self.heat_lines(u64::MAX);
+    }
+
+    /// Makes the connections on these lines hot, but for warm ones that polling will see to.
+    /// Connections share lines, so those that have a message come before those that have none.
     #[inline]
     pub(super) fn heat_lines(&mut self, lines: u64) {
         let mut lines = lines & self.used_lines;
         while lines != 0 {
             let mut next = self.lines[lines.trailing_zeros() as usize];
             while let Some(end) = next {
-                next = self.end(end).member.next_on_line.get();
-                self.heat(end);
+                let found = self.end(end);
+                next = found.member.next_on_line.get();
+                if found.member.warm_at.get().is_none()
+                    || found.common.outbox.is_flagged()
+                    || !found.is_open()
+                {
+                    self.heat(end, found.has_message());
+                }
             }
             lines &= lines - 1;
         }
@@ -98,28 +129,68 @@ impl Members {
             while let Some(end) = next {
                 next = self.end(end).member.next_on_line.get();
                 if !self.end(end).is_open() {
-                    self.heat(end);
+                    self.heat(end, true);
                 }
             }
         }
     }
 
-    /// It comes next. One that is hot already keeps its turn, so that a doorbell buys nothing.
-    #[inline]
-    fn heat(&mut self, end: NonNull<End>) {
+    /// Makes every warm connection that has a message hot, and says whether there was any.
+    #[inline(never)]
+    pub(super) fn heat_arrivals(&mut self) -> bool {
+        let (before, mut from) = (self.warm.len(), 0);
+        while let Some(index) = self.warm.find(from, || false) {
+            self.heat_warm(index);
+            from = index;
+        }
+        self.warm.len() != before
+    }
+
+    /// Makes every warm connection that `needs_turn` hot.
+    pub(super) fn heat_warm_if(&mut self, needs_turn: impl Fn(&End) -> bool) {
+        for index in (0..self.warm.len()).rev() {
+            if self
+                .warm
+                .get(index)
+                .is_some_and(|end| needs_turn(self.end(end)))
+            {
+                self.heat_warm(index);
+            }
+        }
+    }
+
+    /// Makes the warm connection with this index hot. It comes next.
+    pub(super) fn heat_warm(&mut self, index: usize) {
+        if let Some(end) = self.warm.get(index) {
+            self.heat(end, true);
+        }
+    }
+
+    /// Empties the warm array. Those that `may_cool` says true of are left cold, and the others
+    /// hot.
+    pub(super) fn cool_warm(&mut self, may_cool: impl Fn(&End) -> bool) {
+        self.heat_warm_if(|end| !may_cool(end));
+        (0..self.warm.len())
+            .rev()
+            .for_each(|index| self.warm.remove(index));
+    }
+
+    /// It comes next, or else last. One that is hot already keeps its turn, so that a doorbell buys
+    /// nothing.
+    #[inline(always)]
+    fn heat(&mut self, end: NonNull<End>, comes_next: bool) {
+        match self.end(end).member.warm_at.get() {
+            Some(index) => self.warm.remove(index.into()),
+            None => self.end(end).member.patience.set(0),
+        }
         let member = &self.end(end).member;
-        member.patience.set(0);
         if member.next_hot.get().is_some() {
             return;
         }
-        match self.last {
-            Some(last) => member
-                .next_hot
-                .set(self.end(last).member.next_hot.replace(Some(end))),
-            None => {
-                member.next_hot.set(Some(end));
-                self.last = Some(end);
-            }
+        let next = (self.last).and_then(|last| self.end(last).member.next_hot.replace(Some(end)));
+        member.next_hot.set(next.or(Some(end)));
+        if next.is_none() || !comes_next {
+            self.last = Some(end);
         }
         self.counts += 1;
     }
@@ -142,6 +213,18 @@ impl Members {
             (1, Some(end)) => Some(self.lend(end)),
             _ => None,
         }
+    }
+
+    /// The warm end with this index, and its scratch memory.
+    #[inline]
+    pub(super) fn lend_warm(&mut self, index: usize) -> Option<(&End, &mut [u8])> {
+        Some(self.lend(self.warm.get(index)?))
+    }
+
+    /// Keeps the end with this index warm, after a message has been taken from it.
+    #[inline]
+    pub(super) fn keep_warm(&mut self, index: usize) {
+        self.warm.update(index);
     }
 
     /// Passes `each` every end on `line`, with its scratch memory, for as long as it says true.
@@ -192,6 +275,14 @@ impl Members {
         Some(end)
     }
 
+    /// Moves the current end to the warm array, which must have room.
+    pub(super) fn warm_current(&mut self) {
+        if let Some(end) = self.cool_current() {
+            // SAFETY: we own it, and give an end up only while it is hot, and so not warm.
+            unsafe { self.warm.push(end) };
+        }
+    }
+
     /// Gives up the current end.
     pub(super) fn remove_current(&mut self) -> Option<Connection> {
         let end = self.cool_current()?;
@@ -222,6 +313,12 @@ impl Members {
         (0..self.lines.len()).flat_map(|line| self.chain(line))
     }
 
+    /// An end that was lately busy: the hot one that was visited last, or else a warm one.
+    #[inline]
+    pub(super) fn latest(&self) -> Option<&End> {
+        (self.last.or_else(|| self.warm.get(0))).map(|end| self.end(end))
+    }
+
     /// The hot ends, starting with the one that was visited last.
     #[inline]
     pub(super) fn hot(&self) -> impl Iterator<Item = &End> {
@@ -233,7 +330,7 @@ impl Members {
 
 impl Drop for Members {
     fn drop(&mut self) {
-        self.heat_lines(u64::MAX);
+        self.heat_all();
         while self.remove_current().is_some() {}
     }
 }

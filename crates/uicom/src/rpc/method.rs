@@ -222,12 +222,14 @@ impl Refusal {
         }
     }
 
+    /// Reasons count from one, so that the tag alone tells a refusal from a result.
     pub(crate) fn tag(self, call: u32) -> u64 {
-        (self as u64) << 32 | u64::from(call)
+        (self as u64 + 1) << 32 | u64::from(call)
     }
 
     pub(crate) fn of_tag(tag: u64) -> Option<Self> {
-        Self::ALL.get(((tag & !OF_ONE_WAY) >> 32) as usize).copied()
+        let reason = ((tag & !OF_ONE_WAY) >> 32) as usize;
+        Self::ALL.get(reason.checked_sub(1)?).copied()
     }
 
     pub(crate) fn error(self, method: &'static Method) -> CallError {
@@ -265,13 +267,13 @@ mod tests {
     #[test]
     fn refusals_have_these_tags() {
         for (refusal, tag) in [
-            (Refusal::UnknownMethod, 0x0_0000_0009),
-            (Refusal::Signature, 0x1_0000_0009),
-            (Refusal::Malformed, 0x2_0000_0009),
-            (Refusal::NoEntry, 0x3_0000_0009),
-            (Refusal::ResultTooLarge, 0x4_0000_0009),
-            (Refusal::Abandoned, 0x5_0000_0009),
-            (Refusal::OverBudget, 0x6_0000_0009),
+            (Refusal::UnknownMethod, 0x1_0000_0009),
+            (Refusal::Signature, 0x2_0000_0009),
+            (Refusal::Malformed, 0x3_0000_0009),
+            (Refusal::NoEntry, 0x4_0000_0009),
+            (Refusal::ResultTooLarge, 0x5_0000_0009),
+            (Refusal::Abandoned, 0x6_0000_0009),
+            (Refusal::OverBudget, 0x7_0000_0009),
         ] {
             assert_eq!((refusal.tag(9), Refusal::of_tag(tag)), (tag, Some(refusal)));
         }

@@ -3,6 +3,7 @@
 //! [`service`](crate::service) writes the few lines that join a trait to the types here.
 
 mod caller;
+mod charging;
 mod client;
 mod clients;
 mod deferred;
@@ -24,8 +25,10 @@ mod service;
 mod shared;
 mod subscription;
 mod ticket;
+mod turn;
 #[cfg(all(test, not(loom)))]
 mod unruly_tests;
+mod warm;
 
 pub use caller::IsCaller;
 pub use client::{Arguments, Client};

@@ -4,14 +4,13 @@ use core::fmt;
 use core::marker::PhantomData;
 
 use super::Client;
-use super::inbox::{Inbox, read_reply};
+use super::inbox::{Inbox, decode_reply, read_reply};
 use super::queue::ready_in_turn;
 use super::ticket::{Ticket, Wanted};
 use crate::end::End;
-use crate::message::in_place::{ReadTo, reader};
+use crate::message::in_place::{ReadTo, is_large, reader};
 use crate::message::{Message, OwnedMessage};
-use crate::reply_table::State;
-use crate::wake::Changes;
+use crate::ring::{Arrival, Kind};
 use crate::{CallError, Deadline, Error, Source};
 
 /// A call that has been started. Results can be collected in any order.
@@ -44,7 +43,7 @@ impl<T> Pending<T> {
     }
 
     /// Waits for the result.
-    #[inline]
+    #[inline(always)]
     pub fn wait<'a>(self, client: &'a mut Client) -> Result<T, CallError>
     where
         T: Message<'a>,
@@ -53,7 +52,7 @@ impl<T> Pending<T> {
     }
 
     /// Like [`Pending::wait`], but gives the call up at the deadline.
-    #[inline]
+    #[inline(always)]
     pub fn wait_until<'a>(
         self,
         client: &'a mut Client,
@@ -62,30 +61,24 @@ impl<T> Pending<T> {
     where
         T: Message<'a>,
     {
-        if let Err(error) = client.end().may_wait() {
-            self.require_reply(client, error)?;
-        }
         let (inbox, (end, scratch)) = (&client.inbox, client.connection.end_and_scratch());
-        let deadline = deadline.into();
-        let (ticket, entry) = (&self.ticket, self.ticket.entry(end));
-        if let Err(error) = end.check_deadline(deadline) {
-            return Err(self.give_up(end, inbox, error));
+        let (ticket, deadline) = (self.ticket, deadline.into());
+        let in_time = end.check_deadline(deadline);
+        // Replies mostly come in the order that they are wanted. A large one would take room in
+        // this frame as well as in the other.
+        if const { !is_large::<T>() }
+            && in_time.is_ok()
+            && ticket.is_anchored_to(end)
+            && let Some(reply) = end.spin(0, || false)
+            && reply.is_result_of(ticket.call)
+        {
+            let result = decode_reply(end, ticket.method, Kind::REPLY, reply, scratch, reader());
+            inbox.release(end, reply, false);
+            ticket.finish_anchored(end, inbox);
+            return result;
         }
-        let result = if entry.is(State::Filled(ticket.call)) {
-            read_reply(end, ticket.method, entry.contents(), scratch, reader())
-        } else {
-            match inbox.wait_for_reply(end, ticket.call, &mut end.waiter(deadline)) {
-                Ok(arrival) => {
-                    let result = read_reply(end, ticket.method, arrival, scratch, reader());
-                    end.release();
-                    end.announce(Changes::ROOM);
-                    result
-                }
-                Err(error) => return Err(self.give_up(end, inbox, error)),
-            }
-        };
-        self.ticket.finish(end, inbox, entry);
-        result
+        core::hint::cold_path();
+        wait_and_read(end, inbox, ticket, in_time.map(|()| deadline), scratch)
     }
 
     /// Like [`Pending::wait`], as a future. Many can share a client.
@@ -131,25 +124,57 @@ impl<T> Pending<T> {
             _ => Ok(this),
         }
     }
+}
 
-    /// Fails unless the reply has come: with the connection's ending, or else with `otherwise`.
-    #[cold]
-    fn require_reply(&self, client: &Client, otherwise: Error) -> Result<(), CallError> {
-        let mut watch = self.ticket.watch(client, Wanted::Reply);
-        if watch.is_ready() && self.ticket.has_reply(client.end()) {
-            return Ok(());
-        }
-        let error = watch.ending.unwrap_or(otherwise);
-        Err(self.ticket.failed(client.end(), error))
+/// Waits for a reply that is not at the head of the ring, and ends the call.
+#[inline(never)]
+fn wait_and_read<'a, T: Message<'a>>(
+    end: &'a End,
+    inbox: &Inbox,
+    ticket: Ticket,
+    deadline: Result<Deadline, Error>,
+    scratch: &'a mut [u8],
+) -> Result<T, CallError> {
+    let entry = ticket.entry(end);
+    let in_ring = match deadline.and_then(|deadline| await_reply(end, inbox, &ticket, deadline)) {
+        Ok(in_ring) => in_ring,
+        Err(error) => return Err(give_up(end, inbox, ticket, error)),
+    };
+    let reply = in_ring.unwrap_or_else(|| entry.contents());
+    let result = read_reply(end, ticket.method, reply, scratch, reader());
+    if in_ring.is_some() {
+        inbox.release(end, reply, false);
     }
+    ticket.finish(end, inbox, entry);
+    result
+}
 
-    #[cold]
-    fn give_up(self, end: &End, inbox: &Inbox, error: Error) -> CallError {
-        let failed = self.ticket.failed(end, error);
-        drop(self);
-        inbox.tidy(end);
-        failed
+/// Gives the reply if it is at the head of the ring, and `None` if it is in the reply table.
+#[inline]
+fn await_reply<'e>(
+    end: &'e End,
+    inbox: &Inbox,
+    ticket: &Ticket,
+    deadline: Deadline,
+) -> Result<Option<Arrival<'e>>, Error> {
+    if ticket.has_reply(end) {
+        return Ok(None);
     }
+    let Err(forbidden) = end.may_wait() else {
+        return (inbox.wait_for_reply(end, ticket.call, &mut end.waiter(deadline))).map(Some);
+    };
+    // In this order, so that what the server sent before it went is found.
+    let health = end.check_health();
+    let ending = inbox.sort_all(end).and(health).err();
+    (ticket.has_reply(end).then_some(None)).ok_or(ending.unwrap_or(forbidden))
+}
+
+#[cold]
+fn give_up(end: &End, inbox: &Inbox, ticket: Ticket, error: Error) -> CallError {
+    let failed = ticket.failed(end, error);
+    drop(ticket);
+    inbox.tidy(end);
+    failed
 }
 
 /// Tells the server at once of a future that is dropped half-way.

@@ -57,8 +57,9 @@ impl<'a> Incoming<'a> for Request<'a> {
         let _released = end.release_early(call);
         let result = method(arguments);
         let route = Route::Reply(&end.common, call);
-        match Encoder::run(end.tx.body(), route, |output| write(&result, output)) {
-            Ok(len) => end.tx.publish(Kind::REPLY, call.into(), len),
+        let slot = end.tx.slot();
+        match Encoder::run(slot.body, route, |output| write(&result, output)) {
+            Ok(len) => slot.publish(Kind::REPLY, call.into(), len),
             Err(error) => end
                 .tx
                 .publish(Kind::REFUSAL, Refusal::of_result(error).tag(call), 0),
@@ -120,11 +121,14 @@ impl<'a> Request<'a> {
 
     #[inline(always)]
     fn arguments<A>(&mut self, kind: Kind, read: impl Read<'a, A>) -> Result<A, Refusal> {
-        if self.arrival.header.kind() != kind {
-            return Err(Refusal::Signature);
-        }
         let scratch = core::mem::take(&mut self.scratch);
-        Decoder::run(&self.end.common, self.arrival, scratch, read).or(Err(Refusal::Malformed))
+        Decoder::run_as(kind, &self.end.common, self.arrival, scratch, read).map_err(|_| {
+            core::hint::cold_path();
+            match self.arrival.header.kind() == kind {
+                true => Refusal::Malformed,
+                false => Refusal::Signature,
+            }
+        })
     }
 
     #[inline]

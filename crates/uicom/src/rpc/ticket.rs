@@ -9,7 +9,7 @@ use crate::handle::Weak;
 use crate::message::in_place::ReadTo;
 use crate::platform::Waiting;
 use crate::pool::{self, MessageId};
-use crate::reply_table::{Entry, State};
+use crate::reply_table::{Entry, Offset, State};
 use crate::wake::Changes;
 use crate::{Arm, CallError, Error, Source};
 
@@ -17,29 +17,32 @@ use crate::{Arm, CallError, Error, Source};
 pub(super) struct Ticket {
     end: Weak,
     pub(super) method: &'static Method,
-    index: usize,
+    /// In the table of that end, which each use makes sure of.
+    offset: Offset,
     pub(super) call: u32,
 }
 
 impl Ticket {
     #[inline]
-    pub(super) fn new(end: &End, method: &'static Method, index: usize, call: u32) -> Self {
+    pub(super) fn new(end: &End, method: &'static Method, offset: Offset, call: u32) -> Self {
         Self {
             end: Weak::new(end),
             method,
-            index,
+            offset,
             call,
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn entry<'e>(&self, end: &'e End) -> Entry<'e> {
-        assert!(
-            self.end.is_of(end),
-            "{} was called through another client",
-            self.method.path()
-        );
-        end.common.replies.call(self.index)
+        #[cold]
+        fn of_another(method: &Method) -> ! {
+            panic!("{} was called through another client", method.path())
+        }
+        if !self.end.is_of(end) {
+            of_another(self.method)
+        }
+        end.common.replies.at(self.offset)
     }
 
     #[inline]
@@ -48,12 +51,26 @@ impl Ticket {
     }
 
     /// Frees the call's entry, once its reply has been read.
-    #[inline]
+    #[inline(always)]
     pub(super) fn finish(self, end: &End, inbox: &Inbox, entry: Entry<'_>) {
         inbox.free(end, entry);
         let this = ManuallyDrop::new(self);
         // SAFETY: `this` is not dropped, so the field moves.
         drop(unsafe { core::ptr::read(&this.end) });
+    }
+
+    /// Whether it is of `end`, and owns nothing but its entry. Nearly every ticket is.
+    #[inline(always)]
+    pub(super) fn is_anchored_to(&self, end: &End) -> bool {
+        self.end.is_anchored_to(end)
+    }
+
+    /// Like [`Ticket::finish`], for one that is known to be [anchored](Ticket::is_anchored_to) to
+    /// `end`.
+    #[inline(always)]
+    pub(super) fn finish_anchored(self, end: &End, inbox: &Inbox) {
+        debug_assert!(self.is_anchored_to(end));
+        inbox.free(end, end.common.replies.at(ManuallyDrop::new(self).offset));
     }
 
     /// The call's oldest event in the reply table, and whether it is in the subscription's own
@@ -67,7 +84,7 @@ impl Ticket {
         };
         let (shared, own) = (
             replies.events().map(|entry| (entry, false)),
-            replies.own_event(self.index),
+            replies.own_event(replies.index_at(self.offset)),
         );
         shared.chain([(own, true)]).filter(ours).max_by_key(age)
     }
@@ -101,7 +118,7 @@ impl Ticket {
 impl Drop for Ticket {
     fn drop(&mut self) {
         self.end.with(|common| {
-            let (entry, call) = (common.replies.call(self.index), self.call);
+            let (entry, call) = (common.replies.at(self.offset), self.call);
             // The client may be on another thread, so the rest is left for it to tidy.
             if entry.change(State::Held(call), State::Unwanted(call))
                 || entry.change(State::Filled(call), State::Free)

@@ -8,9 +8,9 @@ use crate::peers::{Lie, OracleClient};
 use crate::raw::{CALL, CANCEL, REFUSAL, REPLY, Raw};
 use crate::world::World;
 
-const UNKNOWN_METHOD: u64 = 0;
-const SIGNATURE: u64 = 1;
-const MALFORMED: u64 = 2;
+const UNKNOWN_METHOD: u64 = 1;
+const SIGNATURE: u64 = 2;
+const MALFORMED: u64 = 3;
 
 pub fn a_bad_request_is_refused_and_the_next_is_served(rig: Rig<impl World>) -> Outcome {
     let mut raw = rig.raw();

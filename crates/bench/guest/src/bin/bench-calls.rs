@@ -16,7 +16,7 @@ use bench_guest::parts::{
     time_calls, time_signals,
 };
 use bench_guest::{Bench, Case, Options, Stamp};
-use uicom::heapless::{Deque, Vec};
+use uicom::heapless::Vec;
 use uicom::{Channel, Connection, Handler, Server, Wait};
 use uicom_pd::{Error, Pd, internal};
 
@@ -296,17 +296,25 @@ fn measure(pd: Pd, bench: &mut Bench, plan: Plan) -> Result<(), Error> {
     Ok(())
 }
 
-/// Makes a batch of calls, with `depth` of them outstanding.
+/// Makes a batch of calls, with `depth` of them outstanding. That divides the batch.
+#[inline(never)]
 fn pipeline(client: &mut CounterClient, depth: usize) -> Result<(), uicom::CallError> {
-    let mut outstanding = Deque::<_, MAX_DEPTH>::new();
-    let mut started = 0;
-    for answered in 0..BATCH.into() {
-        while outstanding.len() < depth && started < BATCH.into() {
-            assert!(outstanding.push_back(client.start_next(started)?).is_ok());
-            started += 1;
+    let mut window = [const { None }; MAX_DEPTH];
+    let (window, batch) = (&mut window[..depth], u64::from(BATCH));
+    for (number, place) in (0..).zip(&mut *window) {
+        *place = Some(client.start_next(number)?);
+    }
+    let mut answered = 0;
+    while answered < batch - depth as u64 {
+        for place in &mut *window {
+            answered += 1;
+            let oldest = place.take().expect("it has been started");
+            assert!(oldest.wait(client)? == answered);
+            *place = Some(client.start_next(answered + depth as u64 - 1)?);
         }
-        let oldest = outstanding.pop_front().expect("one has been started");
-        assert_eq!(oldest.wait(client)?, answered + 1);
+    }
+    for (number, last) in (answered + 1..).zip(window.iter_mut().filter_map(Option::take)) {
+        assert!(last.wait(client)? == number);
     }
     Ok(())
 }

@@ -36,7 +36,8 @@ impl Open<'_> {
             let entry = ticket.entry(end);
             let result = match in_ring {
                 Some(reply) => client.lend_scratch(|scratch| {
-                    let result = decode_reply(end, ticket.method, reply, scratch, read);
+                    let result =
+                        decode_reply(end, ticket.method, Kind::REPLY, reply, scratch, read);
                     end.release();
                     end.announce(Changes::ROOM);
                     result

@@ -1,5 +1,7 @@
 //! Fairness and bounded work. One thread plays every part, so the order of events is exact.
 
+mod doorbells;
+
 use std::pin::pin;
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicU64, Ordering};
