@@ -30,6 +30,18 @@ isHighestPriority(prio_t priority)
     return priority >= (l1index_to_prio(l1index) | l2index);
 }
 
+/* Whether both addresses are simply indices into the root CNode, as in most CSpaces. That is decoded
+ * once, where two calls of lookup_fp would each do it. */
+static inline bool_t
+areSlotsOfRoot(cap_t cspace, cptr_t a, cptr_t b)
+{
+    word_t radixBits = cap_cnode_cap_get_capCNodeRadix(cspace);
+
+    return cap_capType_equals(cspace, cap_cnode_cap) && !cap_cnode_cap_get_capCNodeGuard(cspace) &&
+           radixBits + cap_cnode_cap_get_capCNodeGuardSize(cspace) == wordBits &&
+           (a | b) >> radixBits == 0;
+}
+
 /* The Notification on which a Recv by 'thread' would block as the only waiter, or NULL. */
 static inline notification_t *
 idleNotification(cap_t cap, tcb_t *thread)
@@ -42,7 +54,8 @@ idleNotification(cap_t cap, tcb_t *thread)
         return NULL;
     }
     ntfn = cap_notification_cap_get_capNtfnPtr_fp(cap);
-    bound = TCB_PTR(notification_ptr_get_ntfnBoundTCB(ntfn));
+    bound = TCB_PTR(ntfnPointer_fp(ntfn->words[3]));
+    assert(bound == TCB_PTR(notification_ptr_get_ntfnBoundTCB(ntfn)));
     if (unlikely(notification_ptr_get_state(ntfn) != NtfnState_Idle || (bound && bound != thread))) {
         return NULL;
     }
@@ -54,10 +67,20 @@ handleSignalWait(cptr_t source, cptr_t target)
 {
     tcb_t *thread = NODE_STATE(ksCurThread);
     cap_t cspace = TCB_PTR_CTE_PTR(thread, tcbCTable)->cap;
-    cap_t cap = lookup_fp(cspace, target);
+    cap_t cap, sourceCap;
     notification_t *signalled, *awaited;
     tcb_t *woken;
     word_t badge;
+
+    if (likely(areSlotsOfRoot(cspace, source, target))) {
+        cte_t *slots = CTE_PTR(cap_cnode_cap_get_capCNodePtr(cspace));
+
+        cap = slots[target].cap;
+        sourceCap = slots[source].cap;
+    } else {
+        cap = lookup_fp(cspace, target);
+        sourceCap = lookup_fp(cspace, source);
+    }
 
     /* From here on it is a Recv, so that a thread that is restarted does not signal again. */
     setRegister(thread, RDX, SysRecv);
@@ -70,7 +93,7 @@ handleSignalWait(cptr_t source, cptr_t target)
     signalled = cap_notification_cap_get_capNtfnPtr_fp(cap);
     badge = cap_notification_cap_get_capNtfnBadge(cap);
     woken = notification_ptr_get_ntfnQueue_head_fp(signalled);
-    awaited = idleNotification(lookup_fp(cspace, source), thread);
+    awaited = idleNotification(sourceCap, thread);
 
     if (unlikely(!awaited || !woken || !wakeIsSimple(woken) || !isHighestPriority(woken->tcbPriority))) {
         sendSignal(signalled, badge);

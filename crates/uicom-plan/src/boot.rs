@@ -196,13 +196,16 @@ pub enum Uintr {
 pub struct Lines {
     /// Bit `n` is set if `n` is the id of a channel or an interrupt.
     ids: u64,
+    /// Their lines, as a mask. Every wake-up asks, and baseline x86-64 has no quick count of bits.
+    of_ids: u64,
 }
 
 impl Lines {
     /// The lines of a domain whose channel and interrupt ids are the bits of `ids`, 0 to 62.
     pub const fn new(ids: u64) -> Self {
         let ids = ids & (u64::MAX >> 1);
-        Self { ids }
+        let of_ids = !(u64::MAX >> ids.count_ones());
+        Self { ids, of_ids }
     }
 
     /// The timer's line: 1, unless 63 ids leave only the root's.
@@ -239,11 +242,11 @@ impl Lines {
 
     /// The lines of all channels and interrupts, as a mask.
     pub const fn of_ids(self) -> u64 {
-        !(u64::MAX >> self.ids.count_ones())
+        self.of_ids
     }
 
     const fn first_of_ids(self) -> u8 {
-        64 - self.ids.count_ones() as u8
+        self.of_ids.trailing_zeros() as u8
     }
 }
 

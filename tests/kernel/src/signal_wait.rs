@@ -1,7 +1,8 @@
 //! Tests of SignalWait, which run on a release kernel and under the debug kernel's assertions.
 
 use base_kernel::at;
-use sel4_abi::{Cap, CapRights, Fault, ObjectBlueprint, cap};
+use base_kernel::init_thread::{CNODE, VSPACE};
+use sel4_abi::{CNodeCapData, Cap, CapRights, Fault, ObjectBlueprint, cap};
 use uintr_caps::Error;
 
 use crate::time::{SETTLE, eventually, pass};
@@ -17,6 +18,7 @@ pub fn tests(runner: &mut Runner) {
         threads_take_turns_wherever_they_are,
         a_bad_target_is_not_invoked,
         a_bad_source_faults_after_the_signal,
+        addresses_are_resolved_through_guards_and_levels,
         a_signal_that_came_first_ends_the_wait,
         a_third_thread_ends_the_wait,
         a_ready_thread_of_higher_priority_goes_first,
@@ -146,6 +148,7 @@ fn a_bad_target_is_not_invoked(lab: &mut Lab) -> Outcome {
         revoked,
         Cap::NULL,
         base_kernel::named(endpoint.bits()),
+        base_kernel::named(target.bits() | 1 << 40),
         base_kernel::named(u64::MAX),
     ];
     let (source_badged, got) = (badged(lab, source)?, lab.word());
@@ -179,6 +182,43 @@ fn a_bad_source_faults_after_the_signal(lab: &mut Lab) -> Outcome {
         });
         assert!(matches!(fault, Some(Fault::Cap { cptr, .. }) if cptr == source.bits()));
         assert!(eventually(|| wakes.get() == count));
+    }
+    Ok(())
+}
+
+/// The other tests' addresses are plain indices, which the kernel treats apart.
+fn addresses_are_resolved_through_guards_and_levels(lab: &mut Lab) -> Outcome {
+    const GUARD: u64 = 5;
+    const ROOT_BITS: u64 = 16;
+    let (target, source) = (notification(lab), notification(lab));
+    let (wakes, source_badged) = (waiter(lab, HERE, target)?, badged(lab, source)?);
+    let guarded = |guard: u64, size: u64| guard << 8 | size << 2;
+    let (flat, top): (cap::CNode, cap::CNode) = (lab.slot(), lab.make(ObjectBlueprint::cnode(1)));
+    at(flat).mint(at(CNODE), CapRights::ALL, guarded(GUARD, 64 - ROOT_BITS))?;
+    let second_level = top.absolute_cptr_from_bits_with_depth(1, 1);
+    second_level.mint(at(CNODE), CapRights::ALL, guarded(0, 63 - ROOT_BITS))?;
+    for ((root, prefix), count) in [(flat, GUARD << ROOT_BITS), (top, 1 << 63)]
+        .into_iter()
+        .zip(1..)
+    {
+        let (got, thread) = (lab.word(), lab.thread(HERE)?);
+        let within = move |cap: cap::Notification| -> cap::Notification {
+            base_kernel::named(prefix | cap.bits())
+        };
+        thread
+            .tcb
+            .tcb_set_space(0, root, CNodeCapData::KEEP, VSPACE)?;
+        thread.start(move || {
+            got.set(within(source).signal_and_wait(within(target)));
+            // Without the prefix these name nothing, so the thread stops at a fault.
+            source.signal_and_wait(target);
+        })?;
+        assert!(eventually(|| wakes.get() == count));
+        source_badged.signal();
+        assert!(eventually(|| got.get() == BADGE));
+        pass(SETTLE);
+        assert_eq!(wakes.get(), count);
+        at(thread.tcb).delete()?;
     }
     Ok(())
 }

@@ -26,7 +26,25 @@ pub struct Bells {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Cursor(u32);
 
+/// Where the parts of [`Bells`] lie, in bytes, and the form of its log.
+#[derive(Debug)]
+pub struct Layout {
+    pub count: usize,
+    pub log: usize,
+    pub log_len: usize,
+    pub line_bits: u32,
+}
+
 impl Bells {
+    /// For `uicom-pd`, whose interrupt entry has a copy of [`Bells::ring`] in assembly. It is not API.
+    #[doc(hidden)]
+    pub const LAYOUT: Layout = Layout {
+        count: core::mem::offset_of!(Self, count),
+        log: core::mem::offset_of!(Self, log),
+        log_len: LOG_LEN,
+        line_bits: LINE_BITS,
+    };
+
     /// The line that says that a connection waits, or that a [`Status`](super::Status) has changed.
     pub const CONTROL: u8 = 0;
 

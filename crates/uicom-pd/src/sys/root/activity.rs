@@ -18,6 +18,12 @@ pub(crate) fn answer_probe(doing: Doing, timed: bool) {
     }
 }
 
+/// Whether [`answer_probe`] would do nothing.
+#[inline(always)]
+pub(crate) fn has_answered() -> bool {
+    boot::activity().has_answered(boot::record().probe.load(Acquire))
+}
+
 #[cold]
 #[inline(never)]
 fn answer(probe: u32, doing: Doing, timed: bool) {

@@ -10,6 +10,7 @@ use crate::arch;
 use crate::counters::{Counters, Doorbells};
 
 /// A count that only this domain's core touches.
+#[repr(transparent)]
 pub(crate) struct Count(AtomicU64);
 
 impl Count {

@@ -1,6 +1,7 @@
 //! The ways in which the main thread waits for a ring.
 
 use core::sync::atomic::Ordering::{Relaxed, SeqCst};
+use core::sync::atomic::compiler_fence;
 
 use uicom::internal::Expiry;
 use uicom::platform::Platform;
@@ -9,7 +10,7 @@ use uicom_plan::boot::Doing;
 use uintr_caps::Depth;
 
 use super::delivery::relay::{self, ASLEEP};
-use super::delivery::{self, Arrival, entry, fair_share};
+use super::delivery::{self, entry, fair_share};
 use super::sleep::Sleep;
 use super::state::{self, BELLS};
 use super::{activity, boot, clock, counters, critical};
@@ -104,9 +105,9 @@ pub(crate) fn spin(doing: Doing, deadline: Option<Instant>) {
 }
 
 /// Blocks in `receive`, which gives the badge of a Notification that ended it, unless something has
-/// rung already. It must end when [`relay::wake_notification`] is signalled.
+/// rung already. It must end when [`relay::wake_notification`] is signalled. Says whether it was called.
 #[inline(always)]
-pub(crate) fn block(sleep: &Sleep, receive: impl FnOnce() -> u64) {
+pub(crate) fn block(sleep: &Sleep, receive: impl FnOnce() -> u64) -> bool {
     if let Some(deadline) = sleep.deadline {
         clock::ring_for_wait(deadline);
     }
@@ -114,39 +115,62 @@ pub(crate) fn block(sleep: &Sleep, receive: impl FnOnce() -> u64) {
         fair_share::give_back();
     }
     activity::answer_probe(sleep.doing, sleep.deadline.is_some());
-    let unless_rung = || {
-        if BELLS.count() != sleep.seen {
-            return 0;
-        }
-        counters::SLEEPS.bump();
-        boot::activity().set(sleep.doing, sleep.deadline.is_some());
-        let badge = receive();
-        boot::activity().set(Doing::Running, false);
-        badge
-    };
     let badge = match state::uintr() {
-        Some(uintr) if uintr.is_masked() => return,
+        Some(uintr) if uintr.is_masked() => None,
         // Masked, or an interrupt between the look and the sleep would be slept through. The kernel
         // ends the sleep for one that is pending.
         Some(uintr) => {
             uintr.mask();
-            let badge = unless_rung();
+            let badge = unless_rung(sleep, receive);
             // SAFETY: the thread was unmasked, so it is in no handler or critical section.
             unsafe { entry::unmask() };
             badge
         }
-        None if critical::is_inside() => return,
-        None => {
-            // Set before the look, or the second thread could ring after it and see no sleeper.
-            ASLEEP.store(true, SeqCst);
-            let badge = unless_rung();
-            ASLEEP.store(false, Relaxed);
-            badge
-        }
+        None if critical::is_inside() => None,
+        None => unless_second_thread_rang(sleep, receive),
     };
-    if badge != 0 {
-        delivery::record(Arrival::notified(badge));
+    badge.map(delivery::record_badge).is_some()
+}
+
+/// Whether [`block`] has nothing to see to: the domain has neither user interrupts nor anything for
+/// its second thread, the caller is in no critical section, and the root asks nothing.
+#[inline(always)]
+pub(crate) fn is_plain() -> bool {
+    state::uintr().is_none()
+        && !relay::is_running()
+        && !critical::main_holds_lock()
+        && activity::has_answered()
+}
+
+/// Like [`block`], for a thread that [`is_plain`] and has no deadline.
+#[inline(always)]
+pub(crate) fn block_plainly(seen: u32, doing: Doing, receive: impl FnOnce() -> u64) -> bool {
+    let badge = unless_second_thread_rang(&Sleep::block(seen, None, doing), receive);
+    badge.map(delivery::record_badge).is_some()
+}
+
+#[inline(always)]
+fn unless_second_thread_rang(sleep: &Sleep, receive: impl FnOnce() -> u64) -> Option<u64> {
+    // Set before the look, or the second thread could ring after it and see no sleeper. The two
+    // threads share a core, so only the compiler could reorder them.
+    ASLEEP.store(true, Relaxed);
+    compiler_fence(SeqCst);
+    let badge = unless_rung(sleep, receive);
+    ASLEEP.store(false, Relaxed);
+    badge
+}
+
+#[inline(always)]
+fn unless_rung(sleep: &Sleep, receive: impl FnOnce() -> u64) -> Option<u64> {
+    if BELLS.count() != sleep.seen {
+        return None;
     }
+    counters::SLEEPS.bump();
+    let activity = boot::activity();
+    activity.set(sleep.doing, sleep.deadline.is_some());
+    let badge = receive();
+    activity.set(Doing::Running, false);
+    Some(badge)
 }
 
 fn pause(sleep: &Sleep) {

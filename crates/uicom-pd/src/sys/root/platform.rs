@@ -13,6 +13,7 @@ use super::address::Address;
 use super::delivery::{self, interrupt, relay};
 use super::domain::Domain;
 use super::sleep::Sleep;
+use super::slots::WAKE;
 use super::state::{self, BELLS};
 use super::{accounts, boot, client, clock, connect, counters, critical, park, pool, slots};
 use crate::sys::executor;
@@ -33,6 +34,26 @@ fn ring_through_kernel(_: &Sel4, link: Link, ring: Ring) {
         let notification: Notification = slots::named(to.notification.into());
         notification.signal();
         counters::NOTIFICATIONS_SENT.bump();
+    }
+}
+
+#[inline(always)]
+fn signal_and_wait(own: Notification, to: Address) -> u64 {
+    counters::NOTIFICATIONS_SENT.bump();
+    own.signal_and_wait(slots::named(to.notification.into()))
+}
+
+#[inline(never)]
+fn ring_and_park_in_general(platform: &Sel4, link: Link, ring: Ring, park: &Park<'_>) {
+    let to = Address::from(link);
+    // A scheduler would rather run another task than block.
+    if !to.is_notification() || state::scheduler().is_some() {
+        platform.ring(link, ring);
+        return platform.park(park);
+    }
+    let own = relay::wake_notification();
+    if !park::block(&sleep_of(park), || signal_and_wait(own, to)) {
+        ring_through_kernel(platform, link, ring);
     }
 }
 
@@ -96,19 +117,18 @@ impl Platform for Sel4 {
 
     fn ring_and_park(&self, link: Link, ring: Ring, park: &Park<'_>) {
         let to = Address::from(link);
-        // A scheduler would rather run another task than block.
-        if !to.is_notification() || state::scheduler().is_some() {
-            self.ring(link, ring);
-            return self.park(park);
-        }
-        let mut has_rung = false;
-        park::block(&sleep_of(park), || {
-            has_rung = true;
-            counters::NOTIFICATIONS_SENT.bump();
-            relay::wake_notification().signal_and_wait(slots::named(to.notification.into()))
-        });
+        let is_plain = to.is_notification() && park.deadline.is_none() && park::is_plain();
+        let receive = || signal_and_wait(WAKE, to);
+        // A client's wait and a server's are spelt out, so that each is straight code.
+        let has_rung = match park.subject {
+            Subject::Connection(_) if is_plain => {
+                park::block_plainly(park.seen, doing(park.subject), receive)
+            }
+            Subject::Any if is_plain => park::block_plainly(park.seen, Doing::Any, receive),
+            _ => false,
+        };
         if !has_rung {
-            ring_through_kernel(self, link, ring);
+            ring_and_park_in_general(self, link, ring, park);
         }
     }
 

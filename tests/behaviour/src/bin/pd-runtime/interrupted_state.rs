@@ -8,6 +8,7 @@ use core::sync::atomic::Ordering::Relaxed;
 use behaviour::role;
 use sel4_abi::cap::Notification;
 use sel4_abi::ipc_buffer;
+use uicom::{Arm, Source};
 use uicom_pd::{Pd, internal};
 use uicom_plan::boot::slot;
 
@@ -15,6 +16,7 @@ use crate::{Outcome, peer};
 
 behaviour::tests! {
     registers_flags_and_the_red_zone_survive_a_storm,
+    they_survive_with_no_handler_too,
     every_use_of_the_fpu_survives_a_storm,
     the_ipc_buffer_survives_a_storm,
     an_interrupt_after_a_system_call_gets_its_own_aligned_stack,
@@ -22,6 +24,8 @@ behaviour::tests! {
 
 /// How many more times the handler must run.
 static LEFT: AtomicU64 = AtomicU64::new(0);
+/// How many more times [`hold`] looks at that.
+static LOOKS: AtomicU64 = AtomicU64::new(0);
 
 fn under_storm<R>(
     pd: Pd,
@@ -59,29 +63,50 @@ const FLAGS: u64 = 0xcd5;
 const DIRECTION_FLAG: u64 = 0x400;
 const DEFAULT_MXCSR: u32 = 0x1f80;
 
-fn registers_flags_and_the_red_zone_survive_a_storm(pd: Pd) -> Outcome {
+fn patterned(flags: u64) -> State {
     let pattern = |index: usize| 0x9e37_79b9_7f4a_7c15_u64.wrapping_mul(index as u64 + 1);
+    State {
+        general: core::array::from_fn(pattern),
+        sse: core::array::from_fn(|index| pattern(100 + index)),
+        red_zone: core::array::from_fn(|index| pattern(200 + index)),
+        flags,
+        // Rounds towards zero.
+        mxcsr: 0x7f80,
+        x87: 1.5_f64.to_bits(),
+    }
+}
+
+fn registers_flags_and_the_red_zone_survive_a_storm(pd: Pd) -> Outcome {
     for flags in [FLAGS, 0] {
-        let loaded = State {
-            general: core::array::from_fn(pattern),
-            sse: core::array::from_fn(|index| pattern(100 + index)),
-            red_zone: core::array::from_fn(|index| pattern(200 + index)),
-            flags,
-            // Rounds towards zero.
-            mxcsr: 0x7f80,
-            x87: 1.5_f64.to_bits(),
-        };
-        let mut found = loaded.clone();
-        under_storm(pd, 300, clobber, || hold(&mut found))?;
+        let mut found = patterned(flags);
+        under_storm(pd, 300, clobber, || hold(&mut found, u64::MAX))?;
         found.flags &= FLAGS;
-        assert_eq!(found, loaded);
+        assert_eq!(found, patterned(flags));
+    }
+    Ok(())
+}
+
+/// A user interrupt then has an entry point of its own. One in 256 takes the long way from there.
+fn they_survive_with_no_handler_too(pd: Pd) -> Outcome {
+    let mut storm = peer(pd, "far", role::STORM)?;
+    storm.arm(Arm::Always);
+    let before = pd.counters();
+    LEFT.store(1, Relaxed);
+    while pd.has_uintr() && (pd.counters() - before).received.user_interrupts < 600 {
+        let mut found = patterned(FLAGS);
+        // Signals that are not taken stop ringing.
+        storm.poll()?;
+        hold(&mut found, 2_000);
+        found.flags &= FLAGS;
+        assert_eq!(found, patterned(FLAGS));
     }
     Ok(())
 }
 
 /// Loads `state` into the CPU, waits for the storm to pass, and stores back what is there.
-fn hold(state: &mut State) {
+fn hold(state: &mut State, looks: u64) {
     static STATE: AtomicU64 = AtomicU64::new(0);
+    LOOKS.store(looks, Relaxed);
     STATE.store(&raw mut *state as u64, Relaxed);
     // SAFETY: it saves the registers that it cannot name as clobbered, and restores MXCSR, the x87
     // stack and the direction flag. The offsets are those of `State`.
@@ -109,6 +134,10 @@ fn hold(state: &mut State) {
             "pause",
             "mov rcx, [rip + {left}]",
             "jrcxz 3f",
+            "mov rcx, [rip + {looks}]",
+            "jrcxz 3f",
+            "lea rcx, [rcx - 1]",
+            "mov [rip + {looks}], rcx",
             "jmp 2b",
             "3:",
 
@@ -135,6 +164,7 @@ fn hold(state: &mut State) {
             "pop rbx",
 
             state = sym STATE,
+            looks = sym LOOKS,
             left = sym LEFT,
             default_mxcsr = const DEFAULT_MXCSR,
             out("r12") _, out("r13") _, out("r14") _, out("r15") _,

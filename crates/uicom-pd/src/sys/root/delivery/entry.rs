@@ -8,14 +8,14 @@
 //! uses them only if the interrupted code has used the x87 or MMX registers, as C or assembly may.
 //! The status word tells; see [`X87_UNUSED`].
 //!
-//! While no handler is installed, most interrupts find the main thread waiting. It waits inside a
-//! function call, which may change any register that an interrupt would have to save, so the entry
-//! point for that case saves none.
+//! While no handler is installed, an interrupt is usually only recorded and counted. The entry point
+//! for that case does so in assembly, which needs three registers where Rust might use any.
 
+use uicom::platform::Bells;
 use uintr_caps::Depth;
 
-use super::routes;
-use crate::sys::root::{boot, state};
+use super::{review, routes};
+use crate::sys::root::{boot, counters, state};
 
 /// An x87 status word that the ABI allows beside an empty stack, and that no computation leaves.
 ///
@@ -47,13 +47,13 @@ pub(super) fn address() -> u64 {
     match (state::scheduler(), state::has_handlers()) {
         (Some(scheduler), _) => scheduler.entry as *const () as u64,
         (None, true) => uicom_enter as *const () as u64,
-        (None, false) => uicom_enter_while_waiting as *const () as u64,
+        (None, false) => uicom_enter_without_handlers as *const () as u64,
     }
 }
 
 unsafe extern "C" {
     fn uicom_enter();
-    fn uicom_enter_while_waiting();
+    fn uicom_enter_without_handlers();
 
     /// Lets interrupts in. The thread must be masked, and in no handler or critical section.
     #[link_name = "uicom_unmask"]
@@ -70,7 +70,7 @@ unsafe extern "C" {
 core::arch::global_asm!(
     r#"
     .pushsection .text.uicom_entry, "ax", @progbits
-    .irp name, uicom_unmask, uicom_unmask_and_pause, uicom_enter, uicom_enter_while_waiting
+    .irp name, uicom_unmask, uicom_unmask_and_pause, uicom_enter, uicom_enter_without_handlers
     .global \name
     .type \name, @function
     .endr
@@ -84,7 +84,6 @@ core::arch::global_asm!(
 
     uicom_unmask:
         stui
-    .Lunmasked:
         ret
     .size uicom_unmask, . - uicom_unmask
 
@@ -101,28 +100,44 @@ core::arch::global_asm!(
     .size uicom_unmask_and_pause, . - uicom_unmask_and_pause
 
         // The CPU has pushed RSP, RFLAGS, RIP and the vector, which leaves the stack aligned.
-    uicom_enter_while_waiting:
+    uicom_enter_without_handlers:
+        push rax
+        push rcx
         push rdi
-        lea rdi, [rip + .Lunmasked]
-        cmp rdi, [rsp + 16]
+        lea rax, [rip + .Lbefore_pause]
+        cmp rax, [rsp + 32]
+        jne 2f
+        lea rax, [rip + .Lafter_pause]
+        mov [rsp + 32], rax
+    2:  mov edi, [rsp + 24]
+    .if {on_sel4}
+        // What `routes::record` does, if that is the route and no review is due.
+        cmp qword ptr [{routes} + 8 * rdi], offset {record}
         jne 3f
-    2:  pop rdi
-        mov edi, [rsp]
-        call_route
+        mov rax, [{interrupts} + 8 * rdi]
+        inc rax
+        test [rip + {review_mask}], al
+        jz 3f
+        mov [{interrupts} + 8 * rdi], rax
+        mov eax, 1
+        lock xadd [rip + {bells} + {count}], eax
+        inc eax
+        mov ecx, eax
+        and ecx, {log_len} - 1
+        shl eax, {line_bits}
+        or eax, edi
+        mov [{bells} + {log} + 4 * rcx], eax
+    .endif
+        pop rdi
+        pop rcx
+        pop rax
         add rsp, 8
         uiret
-    3:  lea rdi, [rip + .Lafter_pause]
-        cmp rdi, [rsp + 16]
-        je 2b
-        lea rdi, [rip + .Lbefore_pause]
-        cmp rdi, [rsp + 16]
-        pop rdi
-        jne uicom_enter
-        lea rdi, [rip + .Lafter_pause]
-        mov [rsp + 8], rdi
-        push rdi
-        jmp 2b
-    .size uicom_enter_while_waiting, . - uicom_enter_while_waiting
+    3:  pop rdi
+        pop rcx
+        pop rax
+        jmp uicom_enter
+    .size uicom_enter_without_handlers, . - uicom_enter_without_handlers
 
         // Interrupts do not nest, so what would need the stack realigned has a place of its own.
     uicom_enter:
@@ -194,6 +209,14 @@ core::arch::global_asm!(
     depth = const Depth::Light as u32,
     x87_unused = const X87_UNUSED,
     routes = sym routes::ROUTES,
+    record = sym routes::record,
+    interrupts = sym counters::INTERRUPTS,
+    review_mask = sym review::REVIEW_MASK,
+    bells = sym state::BELLS,
+    count = const Bells::LAYOUT.count,
+    log = const Bells::LAYOUT.log,
+    log_len = const Bells::LAYOUT.log_len,
+    line_bits = const Bells::LAYOUT.line_bits,
     on_sel4 = const cfg!(uicom_sel4) as u8,
 );
 

@@ -88,6 +88,23 @@ pub(crate) fn record(arrival: Arrival) {
     }
 }
 
+/// Records the badge that has ended a sleep. It is usually one connection's line.
+#[inline(always)]
+pub(crate) fn record_badge(badge: u64) {
+    const ROOT_AND_TIMER: u64 = 0b11;
+    if badge == 0 {
+        return;
+    }
+    let unusual = boot::record().lines.of_ids() | ROOT_AND_TIMER | (badge - 1);
+    if badge & unusual == 0 && flood::detour().is_none() {
+        let line = badge.trailing_zeros() as u8;
+        BELLS.ring(line);
+        flood::note_rings(line, counters::NOTIFICATIONS[usize::from(line)].next());
+    } else {
+        record(Arrival::notified(badge));
+    }
+}
+
 /// Records an arrival and runs the handlers. For a handler's context, between handlers.
 fn deliver(arrival: Arrival) {
     fair_share::begin_turn();

@@ -7,7 +7,7 @@ use super::{Arrival, entry, fair_share, interrupt};
 use crate::sys::root::{clock, counters, state};
 
 /// An interrupt is reviewed if its line's count has none of these bits.
-static REVIEW_MASK: AtomicU8 = AtomicU8::new(u8::MAX);
+pub(super) static REVIEW_MASK: AtomicU8 = AtomicU8::new(u8::MAX);
 /// How many more interrupts to review before going back to one in 256.
 static CLOSE_REVIEWS: AtomicU8 = AtomicU8::new(0);
 

@@ -46,7 +46,7 @@ pub(crate) unsafe fn follow(line: usize) {
     unsafe { ROUTES[line].get()(line) }
 }
 
-/// While there is no handler.
+/// While there is no handler. The entry point has the usual case of this in assembly.
 pub(super) unsafe extern "C" fn record(line: usize) {
     // SAFETY: the CPU delivers no other vector.
     unsafe { assert_unchecked(line < 64) };
