@@ -80,7 +80,10 @@ impl<M: Machine> Supervisor<M> {
     }
 
     pub(crate) fn start(&self) -> Result<(), Finished> {
-        self.print(format_args!("\r\n{STARTED}"));
+        self.print(format_args!("{STARTED}"));
+        self.say(format_args!(
+            "Microkit has no UINTR (user interrupts), so doorbells are Notifications"
+        ));
         self.run.borrow_mut().start(self)
     }
 

@@ -25,6 +25,12 @@
 
 #![no_std]
 
+#[cfg(uicom_microkit)]
+compile_error!(
+    "Microkit cannot preempt a protection domain's thread, so it has no uicom-task: \
+     use async functions, or build for uicom's kernel"
+);
+
 mod budget;
 mod config;
 mod error;

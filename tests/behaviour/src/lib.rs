@@ -15,9 +15,9 @@ pub type Test = (&'static str, fn(Pd) -> Outcome, bool);
 /// Whether a handler runs while the main thread is busy. On Microkit it runs when that waits.
 pub const PREEMPTS: bool = !cfg!(uicom_microkit);
 /// Whether a PD waits for a core that a higher priority holds. Linux schedules as it likes.
-pub const HAS_PRIORITIES: bool = cfg!(any(uicom_sel4, uicom_microkit));
+pub const HAS_PRIORITIES: bool = cfg!(uicom_sel4);
 /// Whether this is uicom's own kernel.
-pub const OWN_KERNEL: bool = cfg!(uicom_sel4);
+pub const OWN_KERNEL: bool = cfg!(all(uicom_sel4, not(uicom_microkit)));
 
 /// Lists a module's tests as `TESTS`. One that needs something says `if PREEMPTS`, or the like.
 #[macro_export]
@@ -53,9 +53,9 @@ pub fn pass(steps: u64) {
 
 /// The memory and the slots that the root task has left, on uicom's kernel.
 pub fn free_resources() -> Option<(u64, u64)> {
-    #[cfg(uicom_sel4)]
+    #[cfg(all(uicom_sel4, not(uicom_microkit)))]
     return (uicom_pd::internal::resources().ok()).map(|free| (free.memory, free.slots));
-    #[cfg(not(uicom_sel4))]
+    #[cfg(not(all(uicom_sel4, not(uicom_microkit))))]
     None
 }
 

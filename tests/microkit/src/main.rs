@@ -1,6 +1,6 @@
 //! Every uicom program of this package's systems. Its name in the system file says which it is.
 
-#![cfg_attr(any(uicom_sel4, uicom_microkit), no_std, no_main)]
+#![cfg_attr(uicom_sel4, no_std, no_main)]
 
 #[cfg(target_arch = "x86_64")]
 mod bench;

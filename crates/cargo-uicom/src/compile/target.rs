@@ -29,9 +29,10 @@ pub(super) fn triple(platform: &Platform) -> &'static str {
 }
 
 pub(super) fn flags(platform: &Platform) -> Vec<&'static str> {
-    let runtime = match platform {
-        Platform::Uicom => ["--cfg=uicom_sel4", "--check-cfg=cfg(uicom_sel4)"],
-        Platform::Microkit(_) => ["--cfg=uicom_microkit", "--check-cfg=cfg(uicom_microkit)"],
+    // Microkit is seL4 too, and a program that asks only that must not need changing for it.
+    let runtime: &[_] = match platform {
+        Platform::Uicom => &["--cfg=uicom_sel4"],
+        Platform::Microkit(_) => &["--cfg=uicom_sel4", "--cfg=uicom_microkit"],
         Platform::Linux => return Vec::new(),
     };
     let link = match arch(platform) {
@@ -42,9 +43,10 @@ pub(super) fn flags(platform: &Platform) -> Vec<&'static str> {
     let code = [
         "-Crelocation-model=static",
         "-Cforce-frame-pointers=yes",
+        "--check-cfg=cfg(uicom_sel4,uicom_microkit)",
         link,
     ];
-    [&runtime[..], &code].concat()
+    [runtime, &code].concat()
 }
 
 /// Fails, saying how to get it, unless Rust has the platform's target.

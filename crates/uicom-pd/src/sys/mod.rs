@@ -2,8 +2,8 @@
 //!
 //! | `cfg` | Back end |
 //! |---|---|
-//! | `uicom_sel4` | [`root`]: uicom's kernel and root task |
-//! | `uicom_microkit` | `microkit`: Microkit, under the supervisor that the tool adds |
+//! | `uicom_sel4` alone | [`root`]: uicom's kernel and root task |
+//! | `uicom_microkit` too | `microkit`: Microkit, under the supervisor that the tool adds |
 //! | neither | [`linux`]: a process, or the threads of a test |
 //!
 //! The host compiles `root` too, so that programs which use its own features can be checked and
@@ -25,5 +25,5 @@ pub(crate) use self::backend::{Backend, Cause};
 pub(crate) use self::linux::Domain;
 #[cfg(uicom_microkit)]
 pub(crate) use self::microkit::domain::Domain;
-#[cfg(uicom_sel4)]
+#[cfg(all(uicom_sel4, not(uicom_microkit)))]
 pub(crate) use self::root::domain::Domain;

@@ -4,7 +4,7 @@
 //! Each back end supplies a `transport` for requests, and `ends` for its part of a connection.
 
 #![cfg_attr(
-    not(uicom_sel4),
+    any(not(uicom_sel4), uicom_microkit),
     allow(dead_code, reason = "uicom's kernel uses it all")
 )]
 #![cfg_attr(

@@ -28,7 +28,7 @@ fn main(pd: Pd) -> Outcome {
         "runner" => behaviour::run(pd, &[TESTS]),
         "store" => (pd.listen("store")?).serve(StoreServer::new(Shelves::new(pd)))?,
         "futures" => (pd.listen("futures")?).serve(GatewayServer::new(&front()?))?,
-        #[cfg(uicom_sel4)]
+        #[cfg(all(uicom_sel4, not(uicom_microkit)))]
         "tasks" => {
             uicom_task::serve(pd, pd.listen("tasks")?, GatewayServer::new(&front()?)).unwrap()
         }

@@ -7,11 +7,11 @@ extern crate alloc;
 
 mod crowds;
 mod deadlines;
-#[cfg(uicom_sel4)]
+#[cfg(all(uicom_sel4, not(uicom_microkit)))]
 mod floods;
 mod futures;
 mod handlers;
-#[cfg(uicom_sel4)]
+#[cfg(all(uicom_sel4, not(uicom_microkit)))]
 mod interrupted_state;
 mod platform;
 mod topics;
@@ -21,7 +21,7 @@ use uicom_pd::{Error, Pd};
 
 #[uicom_pd::main]
 fn main(pd: Pd) {
-    #[cfg(uicom_sel4)]
+    #[cfg(all(uicom_sel4, not(uicom_microkit)))]
     if pd.name() == "preempted" {
         return behaviour::run(pd, &[interrupted_state::TESTS, floods::TESTS]);
     }
