@@ -37,7 +37,10 @@ pub(super) fn command(
         .iter()
         .any(|argument| argument == "-accel")
     {
-        qemu.args(["-accel", "tcg,thread=single"]);
+        // RISC-V's kernel spins for the other cores whenever it maps a page, so cannot take turns.
+        let is_riscv = (image.microkit()).is_some_and(|it| it.config().arch == Arch::Riscv64);
+        let threads = if is_riscv { "multi" } else { "single" };
+        qemu.args(["-accel", &format!("tcg,thread={threads}")]);
     }
     qemu.args(["-nodefaults", "-display", "none", "-no-reboot"]);
     qemu.args([
