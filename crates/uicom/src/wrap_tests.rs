@@ -2,7 +2,10 @@
 
 extern crate std;
 
+use core::future::poll_fn;
+use core::pin::pin;
 use core::sync::atomic::Ordering::Relaxed;
+use core::task::{Context, Poll, Waker};
 use core::time::Duration;
 use std::boxed::Box;
 use std::collections::VecDeque;
@@ -10,7 +13,7 @@ use std::vec::Vec;
 
 use fastrand::Rng;
 
-use crate::platform::{Link, Memory, Parts, Platform, Ring, Role};
+use crate::platform::{Link, Memory, Parts, Platform, Ring, Role, timeout};
 use crate::sync::AtomicU64;
 use crate::{Channel, Connection, Error, Geometry, Handler, Instant, Reply, Server};
 
@@ -133,5 +136,54 @@ fn replies_find_their_calls_across_the_wrap() {
             assert_eq!(deferred.wait_until(&mut client, AMPLE), Ok(2 * round));
             assert_eq!(direct.wait_until(&mut client, AMPLE), Ok(2 * round + 1));
         }
+    }
+}
+
+#[crate::service]
+trait Slow {
+    /// Counts the text's letters, and says whether there is a deadline, on its second poll.
+    async fn measure(&self, caller: &crate::Caller, text: &str) -> (usize, bool) {
+        let mut polls = 0..;
+        let second = poll_fn(|_| match polls.next() {
+            Some(0) => Poll::Pending,
+            _ => Poll::Ready(()),
+        });
+        caller.while_waiting(second).await.unwrap();
+        let is_timed = caller.deadline() != crate::Deadline::Never;
+        (text.bytes().filter(|&byte| byte == b'x').count(), is_timed)
+    }
+}
+
+impl Slow for () {}
+
+/// It needs no operating system, so Miri can check the unsafe code behind it.
+#[test]
+fn async_calls_keep_their_arguments_and_deadlines_across_the_wrap() {
+    let [client, server] = about_to_wrap(2);
+    let client = SharedSlowClient::new(client);
+    let mut server = Server::with_connection(server, SlowServer::new(())).unwrap();
+    let (mut server, context) = (
+        pin!(server.run_async()),
+        &mut Context::from_waker(Waker::noop()),
+    );
+    for _ in 0..6 {
+        let mut plain = pin!(client.measure_async("xx"));
+        let mut timed = pin!(timeout(
+            &Ticking,
+            Duration::from_secs(1),
+            client.measure_async("xxx")
+        ));
+        let (mut first, mut second) = (Poll::Pending, Poll::Pending);
+        for _ in 0..8 {
+            if first.is_pending() {
+                first = plain.as_mut().poll(context);
+            }
+            if second.is_pending() {
+                second = timed.as_mut().poll(context);
+            }
+            assert!(server.as_mut().poll(context).is_pending());
+        }
+        assert_eq!(first, Poll::Ready(Ok((2, false))));
+        assert_eq!(second, Poll::Ready(Ok(Ok((3, true)))));
     }
 }

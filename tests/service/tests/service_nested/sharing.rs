@@ -80,27 +80,37 @@ fn its_futures_can_move_between_threads() {
 }
 
 #[test]
-fn an_argument_that_calls_through_the_same_client_is_refused() {
+fn a_value_that_calls_through_the_same_client_as_it_is_written_or_read_is_refused() {
     static CLIENT: OnceLock<SharedSinkClient> = OnceLock::new();
 
-    struct Nosy;
+    /// It calls when it is an argument, or else when it is a result.
+    struct Nosy<const IS_ARGUMENT: bool>;
 
-    impl Message<'_> for Nosy {
+    fn call_if(is_at_client: bool) {
+        if is_at_client {
+            assert_eq!(cause(CLIENT.wait().ring()), (Error::Reentered, false));
+        }
+    }
+
+    impl<const IS_ARGUMENT: bool> Message<'_> for Nosy<IS_ARGUMENT> {
         const SHAPE: Shape = Shape::named("Nosy");
 
         fn encode(&self, _: &mut Encoder<'_>) -> Result<(), Error> {
-            assert_eq!(cause(CLIENT.wait().ring()), (Error::Reentered, false));
+            call_if(IS_ARGUMENT);
             Ok(())
         }
 
         fn decode(_: &mut Decoder<'_>) -> Result<Self, Error> {
+            call_if(!IS_ARGUMENT);
             Ok(Self)
         }
     }
 
     #[uicom::service]
     trait Sink {
-        fn take(&self, _value: Nosy) {}
+        fn take(&self, _value: Nosy<true>) -> Nosy<false> {
+            Nosy
+        }
         #[uicom(one_way)]
         fn ring(&self) {}
     }
@@ -108,5 +118,5 @@ fn an_argument_that_calls_through_the_same_client_is_refused() {
     impl Sink for () {}
 
     let client = CLIENT.get_or_init(|| SharedSinkClient::new(serve(SinkServer::new(()))));
-    assert_eq!(client.take(Nosy), Ok(()));
+    assert!(client.take(Nosy).is_ok());
 }
