@@ -1,12 +1,14 @@
 //! Reading one method of a service's trait.
 
-use proc_macro2::Span;
-use quote::format_ident;
+use proc_macro2::{Span, TokenStream};
+use quote::{format_ident, quote_spanned};
 use syn::ext::IdentExt;
+use syn::spanned::Spanned;
 use syn::visit_mut::{self, VisitMut};
 use syn::{
-    Attribute, Error, FnArg, GenericArgument, GenericParam, Ident, Lifetime, LitStr, Pat, PatType,
-    PathArguments, Result, ReturnType, Signature, TraitItemFn, Type, TypeReference, parse_quote,
+    Attribute, Error, FnArg, GenericArgument, GenericParam, Ident, ItemTrait, Lifetime, LitStr,
+    Pat, PatType, PathArguments, Result, ReturnType, Signature, TraitItemFn, Type, TypeReference,
+    parse_quote,
 };
 
 const NOT_GENERIC: &str = "a method cannot be generic: both ends must know its types";
@@ -335,6 +337,14 @@ impl Method {
     pub(super) fn result_borrows(&self) -> bool {
         !with_lifetime(&self.result, "'_").1.is_empty()
     }
+}
+
+pub(super) fn client_name(service: &ItemTrait) -> Ident {
+    format_ident!("{}Client", service.ident)
+}
+
+pub(super) fn as_message(ty: &Type) -> TokenStream {
+    quote_spanned!(ty.span()=> <#ty as ::uicom::Message<'_>>)
 }
 
 fn take_ours(attributes: &mut Vec<Attribute>) -> Vec<Attribute> {

@@ -1,6 +1,8 @@
 //! `#[service]`. All that it writes is calls of `uicom::internal`.
 
 mod client;
+mod dispatch;
+mod functions;
 mod method;
 mod record;
 mod server;

@@ -5,12 +5,11 @@ use quote::quote;
 use syn::ItemTrait;
 use syn::ext::IdentExt;
 
-use super::client::{self, as_message};
-use super::method::Method;
+use super::method::{Method, as_message, client_name};
 
 /// Describes the methods. None of it reaches a program but through [`calls`] and [`serves`].
 pub(super) fn interface(service: &ItemTrait, methods: &[Method]) -> TokenStream {
-    let (client, name) = (client::name(service), service.ident.unraw().to_string());
+    let (client, name) = (client_name(service), service.ident.unraw().to_string());
     let signatures = methods.iter().map(|method| {
         let (cfgs, constant, style) = (&method.cfgs, method.constant(), method.style.on_wire());
         let name = method.name.unraw().to_string();
@@ -41,13 +40,13 @@ pub(super) fn interface(service: &ItemTrait, methods: &[Method]) -> TokenStream 
 
 /// A statement for each function that calls `method`. It compiles to no instruction.
 pub(super) fn calls(service: &ItemTrait, method: &Method) -> TokenStream {
-    let (client, constant) = (client::name(service), method.constant());
+    let (client, constant) = (client_name(service), method.constant());
     quote!(::uicom::internal::record::calls::<#client, { #client::#constant.key() }>();)
 }
 
 /// The same, for a function that every server of `methods` has.
 pub(super) fn serves(service: &ItemTrait, methods: &[Method]) -> TokenStream {
-    let client = client::name(service);
+    let client = client_name(service);
     let each = methods.iter().map(|method| {
         let (cfgs, constant) = (&method.cfgs, method.constant());
         quote! {

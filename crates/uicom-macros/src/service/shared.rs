@@ -5,11 +5,11 @@ use quote::{format_ident, quote};
 use syn::ItemTrait;
 use syn::ext::IdentExt;
 
-use super::client::Pieces;
-use super::method::{Method, Style};
+use super::functions::Functions;
+use super::method::{Method, Style, client_name};
 
 pub(super) fn write(service: &ItemTrait, methods: &[Method]) -> TokenStream {
-    let (visibility, plain) = (&service.vis, super::client::name(service));
+    let (visibility, plain) = (&service.vis, client_name(service));
     let shared = format_ident!("Shared{}Client", service.ident, span = service.ident.span());
     let doc = format!(
         "Calls the methods of [`{}`] for any number of tasks, threads and futures at once.\n\n\
@@ -38,40 +38,13 @@ pub(super) fn write(service: &ItemTrait, methods: &[Method]) -> TokenStream {
 }
 
 fn functions(service: &ItemTrait, method: &Method) -> Option<TokenStream> {
-    let Pieces {
-        constant,
-        parameters,
-        deadline,
-        deadline_parameter,
-        encode,
-        read,
-        outcome,
-        documented,
-        timed,
-        future,
-    } = Pieces::of(service, method);
-    let (call, call_async, read) = match method.style {
-        Style::OneWay => (quote!(notify), quote!(notify_async), None),
+    let functions = Functions::of(service, method);
+    let Functions { read, result, .. } = &functions;
+    match method.style {
+        Style::OneWay => Some(functions.forward("notify", result, None)),
         // Both would keep a connection in use that the client must be free to replace.
-        Style::Subscription => return None,
-        _ if method.result_borrows() => return None,
-        Style::Immediate | Style::Deferred => (quote!(call), quote!(call_async), Some(read)),
-    };
-    let (name, [name_until, name_async, _]) = (&method.name, method.variants());
-    Some(quote! {
-        #documented
-        pub fn #name(&self, #parameters) -> #outcome {
-            self.0.#call(#constant, ::uicom::Deadline::Never, #encode, #read)
-        }
-
-        #timed
-        pub fn #name_until(&self, #parameters #deadline_parameter) -> #outcome {
-            self.0.#call(#constant, #deadline.into(), #encode, #read)
-        }
-
-        #future
-        pub async fn #name_async(&self, #parameters) -> #outcome {
-            self.0.#call_async(#constant, #encode, #read).await
-        }
-    })
+        Style::Subscription => None,
+        _ if method.result_borrows() => None,
+        Style::Immediate | Style::Deferred => Some(functions.forward("call", result, Some(read))),
+    }
 }
