@@ -67,7 +67,7 @@ fn a_budget_holds_in_a_future() {
 
 #[test]
 fn a_budget_holds_in_a_handler() {
-    holds_under(|domain, server| drop(domain.install(server).unwrap()));
+    holds_under(|domain, server| _ = domain.install(server).unwrap());
 }
 
 #[test]
