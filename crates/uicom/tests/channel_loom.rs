@@ -5,6 +5,9 @@
 
 #![cfg(loom)]
 
+#[path = "channel_loom/topic.rs"]
+mod topic;
+
 use std::mem::ManuallyDrop;
 use std::pin::pin;
 use std::ptr::NonNull;
@@ -85,7 +88,20 @@ struct World {
 }
 
 impl World {
+    fn new(geometry: Geometry, delivery: Delivery) -> Self {
+        let shared = (0..geometry.shared_size() / 8).map(|_| AtomicU64::new(0));
+        Self {
+            sides: Default::default(),
+            shared: shared.collect(),
+            delivery,
+        }
+    }
+
     fn end(&self, role: Role, geometry: Geometry, private: &mut [u64]) -> End {
+        End::new(self.connection(role, geometry, private))
+    }
+
+    fn connection(&self, role: Role, geometry: Geometry, private: &mut [u64]) -> Connection {
         let [own, peer] = [role as usize, 1 - role as usize].map(|side| &self.sides[side]);
         let shared = NonNull::from(&*self.shared).cast::<u8>();
         let shared = NonNull::slice_from_raw_parts(shared, size_of_val(&*self.shared));
@@ -103,7 +119,7 @@ impl World {
         let mut parts = Parts::new(own as &Side, role, geometry, memory);
         parts.link = Link(std::ptr::from_ref(peer) as u64, 0);
         (parts.incoming, parts.outgoing, parts.spins) = (self.delivery, self.delivery, 0);
-        End::new(Connection::new(parts))
+        Connection::new(parts)
     }
 }
 
@@ -116,13 +132,7 @@ fn check_with(
 ) {
     explore(move || {
         let geometry = Geometry::new(16, depth);
-        let world = Arc::new(World {
-            sides: Default::default(),
-            shared: (0..geometry.shared_size() / 8)
-                .map(|_| AtomicU64::new(0))
-                .collect(),
-            delivery,
-        });
+        let world = Arc::new(World::new(geometry, delivery));
         let mut private = [(); 2].map(|()| vec![0; geometry.private_size() / 8]);
         // Dropping an end while loom reports a failure would abort the test program.
         let mut near = ManuallyDrop::new(Some(world.end(Role::Client, geometry, &mut private[0])));
@@ -354,13 +364,7 @@ fn a_message_comes_back_exactly_if_the_peer_closed_without_it() {
 fn ends_of_different_layouts_that_start_together_both_find_out() {
     explore(|| {
         let (small, large) = (Geometry::new(16, 1), Geometry::new(16, 2));
-        let world = Arc::new(World {
-            sides: Default::default(),
-            shared: (0..large.shared_size() / 8)
-                .map(|_| AtomicU64::new(0))
-                .collect(),
-            delivery: Delivery::Auto,
-        });
+        let world = Arc::new(World::new(large, Delivery::Auto));
         let start = move |world: &World, role, geometry: Geometry| {
             let mut private = vec![0; geometry.private_size() / 8];
             let mut end = world.end(role, geometry, &mut private);
