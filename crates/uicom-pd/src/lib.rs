@@ -27,6 +27,7 @@ mod arch;
 mod bits;
 mod counters;
 mod denied;
+mod ecosystem;
 mod error;
 mod installed;
 #[doc(hidden)]

@@ -76,7 +76,8 @@ fn add_pc(qemu: &mut Command, machine: &Machine, image: &Image, directory: &Path
         console.base,
         console.pin.unwrap_or(4)
     );
-    qemu.args(["-cpu", "max", "-device", &uart]);
+    // QEMU claims an AMD family whose RDRAND is faulty, and libraries then refuse to use it.
+    qemu.args(["-cpu", "max,family=25", "-device", &uart]);
     if machine.uefi {
         ensure!(
             machine.medium.is_some(),
