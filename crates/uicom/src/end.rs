@@ -377,6 +377,14 @@ impl End {
         })
     }
 
+    /// Like [`End::release`], when the result is dropped. The peer learns now that the message has
+    /// been acted on.
+    #[inline(always)]
+    pub(crate) fn release_later(&self) -> impl Drop {
+        self.rx.mark_in_use(self.expected());
+        Finally(|| self.release())
+    }
+
     /// Whether a one-way call waits in a connection that has not been given up.
     pub(crate) fn has_one_way_call(&self) -> bool {
         self.broken.get().is_none() && self.rx.untaken().any(|(kind, _)| kind == Kind::ONE_WAY)
@@ -545,6 +553,8 @@ impl End {
             _ => false,
         };
         let later = self.tx.sent().wrapping_sub(sequence);
-        !(gone && self.tx.untaken().is_ok_and(|untaken| untaken > later))
+        let in_use = u32::from(self.tx.is_oldest_in_use());
+        let is_untouched = |untaken: u32| untaken.saturating_sub(in_use) > later;
+        !(gone && self.tx.untaken().is_ok_and(is_untouched))
     }
 }

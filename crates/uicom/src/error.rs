@@ -86,9 +86,17 @@ pub enum Error {
     /// A preemptive handler tried to wait, which would stop the thread that it interrupted.
     #[error("a preemptive handler cannot wait")]
     WaitInHandler,
+    /// A peer with a later release of uicom sent, as a value, an error that this one lacks.
+    #[error("an error that this release of uicom does not know")]
+    Unknown,
 }
 
 impl Error {
+    /// Whether a message from an honest peer can fail to be decoded with it.
+    pub(crate) fn is_blameless(self) -> bool {
+        matches!(self, Self::TypeMismatch | Self::OutOfResources)
+    }
+
     /// Whether the connection is over, so that only a new one can help.
     pub fn is_disconnected(self) -> bool {
         matches!(

@@ -32,8 +32,8 @@
 //! A [`Connection`] and a [`Listener`] come
 //! from a [`platform`]: `uicom-pd` on seL4, or `uicom-host` on Linux.
 //!
-//! This crate allocates nothing and knows no kernel. It trusts no peer: whatever one writes, or
-//! fails to write, becomes an [`Error`] on that peer's own connection.
+//! Without its `alloc` feature this crate allocates nothing, and it knows no kernel. It trusts no
+//! peer: whatever one writes, or fails to write, becomes an [`Error`] on that peer's own connection.
 
 #![no_std]
 #![warn(missing_debug_implementations)]
@@ -81,7 +81,9 @@ pub use future::ready;
 pub use geometry::{Geometry, GeometryError};
 pub use heapless;
 pub use listener::Listener;
-pub use message::{Message, OwnedMessage};
+#[cfg(feature = "serde")]
+pub use message::Serde;
+pub use message::{Lease, Message, OwnedMessage};
 pub use peer::{Budget, Caller, ConnectionId, Peer};
 pub use pool::{Buffer, Pool};
 pub use reconnect::Reconnecting;

@@ -16,6 +16,9 @@ use crate::copy::Start;
 use crate::geometry::{LAYOUT_VERSION, SLOT_HEADER_WORDS};
 use crate::sync::AtomicU64;
 
+/// Above the count of messages taken: the consumer is acting on the next where it lies.
+const NEXT_IN_USE: u64 = 1 << 32;
+
 /// The peer has written what no honest one would.
 #[derive(Debug)]
 pub(crate) struct Violation;
@@ -371,6 +374,11 @@ impl Producer {
         Ok(untaken)
     }
 
+    /// Whether the consumer has [begun to act on](Consumer::mark_in_use) the oldest of those.
+    pub(crate) fn is_oldest_in_use(&self) -> bool {
+        self.taken.load(Acquire) & NEXT_IN_USE != 0
+    }
+
     /// The word that changes when the consumer takes a message.
     pub(crate) fn watched_word(&self) -> &AtomicU64 {
         self.taken.watched()
@@ -464,6 +472,14 @@ impl Consumer {
     #[inline]
     pub(crate) fn hand_back(&self, sequence: u32) {
         self.taken.store(sequence.into(), Release);
+    }
+
+    /// Tells the producer that the message with this number is being acted on, though its slot has
+    /// not been handed back.
+    #[inline]
+    pub(crate) fn mark_in_use(&self, sequence: u32) {
+        let taken = u64::from(sequence.wrapping_sub(1));
+        self.taken.store(NEXT_IN_USE | taken, Release);
     }
 
     /// Goes on from the slot that was handed back.

@@ -6,6 +6,7 @@
 #[cfg(feature = "iceoryx2")]
 mod iceoryx;
 mod ours;
+mod payload;
 mod peers;
 mod round;
 
@@ -28,6 +29,12 @@ const CASES: &[Case] = &[
     ("peer/iceoryx2", CALLS, iceoryx::round_trip),
     ("call/spin", CALLS, ours::call),
     ("channel/spin", CALLS, ours::channel),
+    #[cfg(feature = "iceoryx2")]
+    ("peer/iceoryx2-4096", CALLS, iceoryx::payload::<512>),
+    ("payload/4096", CALLS, ours::payload::<4096>),
+    #[cfg(feature = "iceoryx2")]
+    ("peer/iceoryx2-65536", CALLS, iceoryx::payload::<8192>),
+    ("payload/65536", CALLS, ours::payload::<65536>),
     ("peer/rtrb-stream", MESSAGES, peers::rtrb_stream),
     ("stream", MESSAGES, |round| ours::stream("stream", round)),
     ("stream/unpacked", MESSAGES, |round| {

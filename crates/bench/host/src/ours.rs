@@ -4,9 +4,10 @@ use std::env;
 use std::process::Command;
 
 use anyhow::{Result, ensure};
-use uicom::{Channel, Connection, Geometry, Handler, Server, Wait};
+use uicom::{Channel, Connection, Geometry, Handler, Lease, Server, Wait};
 use uicom_host::{Domain, System};
 
+use crate::payload::{next_number, word};
 use crate::round::{Round, STREAM_BATCH, STREAM_DEPTH, Sink, Words};
 
 /// The same room as rtrb's ring has: in slots as large as its chunks, and in slots of one message.
@@ -15,6 +16,8 @@ const STREAM: Geometry = Geometry::new(
     STREAM_DEPTH / STREAM_BATCH,
 );
 const UNPACKED: Geometry = Geometry::new(size_of::<Words>(), STREAM_DEPTH);
+/// One payload is under way at a time, as with iceoryx2's buffer of one.
+const PAYLOAD: Geometry = Geometry::new(4 + (64 << 10), 1);
 
 #[uicom::service]
 trait Counter {
@@ -27,6 +30,34 @@ impl Counter for Answers {
     fn next(&mut self, number: u64) -> u64 {
         number + 1
     }
+}
+
+#[uicom::service]
+trait Reader {
+    fn next(&mut self, payload: Lease<'_>) -> u64;
+}
+
+impl Reader for Answers {
+    fn next(&mut self, payload: Lease<'_>) -> u64 {
+        let mut sum = 0;
+        payload.for_each_piece(|piece| {
+            let words = piece.as_chunks().0.iter().copied();
+            sum += words.map(u64::from_le_bytes).sum::<u64>();
+        });
+        next_number(sum, payload.len() / 8)
+    }
+}
+
+pub(crate) fn payload<const LEN: usize>(round: &mut Round) -> Result<()> {
+    with_server("payload", round, |round, connection| {
+        let (mut client, mut words) = (ReaderClient::new(connection), vec![[0; 8]; LEN / 8]);
+        round.calls(|number| {
+            for (index, place) in words.iter_mut().enumerate() {
+                *place = word(number, index).to_le_bytes();
+            }
+            (client.next(words.as_flattened().into())).expect("the server answers")
+        });
+    })
 }
 
 pub(crate) fn call(round: &mut Round) -> Result<()> {
@@ -61,6 +92,11 @@ pub(crate) fn serve(service: &str) -> Result<()> {
             server.set_wait(Wait::Poll)?;
             server.run()?;
         }
+        "payload" => {
+            let mut server = Server::with_connection(connection, ReaderServer::new(Answers))?;
+            server.set_wait(Wait::Poll)?;
+            server.run()?;
+        }
         "channel" => {
             let mut channel = Channel::<u64>::new(connection);
             while channel.await_call(|number| number + 1).is_ok() {}
@@ -78,6 +114,7 @@ fn system() -> System {
     let system = System::with_processes();
     system.set_options("call", Geometry::DEFAULT);
     system.set_options("channel", Geometry::DEFAULT);
+    system.set_options("payload", PAYLOAD);
     system.set_options("stream", STREAM);
     system.set_options("unpacked", UNPACKED);
     system

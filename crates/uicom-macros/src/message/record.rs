@@ -86,7 +86,7 @@ impl Record {
     /// An expression for its `Shape`.
     pub(super) fn shape(&self, label: &str) -> TokenStream {
         let (is_extensible, parts) = (self.is_extensible, self.fields.iter().map(Field::part));
-        quote!(::uicom::message::Shape::of_fields(#label, #is_extensible, &[#(#parts),*]))
+        quote!(::uicom::message::Shape::of_fields(#label, #is_extensible, const { &[#(#parts),*] }))
     }
 
     /// An expression for a struct's `PLAIN`.

@@ -225,11 +225,16 @@ impl<S: OwnedMessage, R: OwnedMessage> Channel<S, R> {
         Decoder::run(
             &end.common,
             arrival,
-            &mut [],
+            // SAFETY: the scratch lies outside the `End`. A channel lends it to nothing else, decodes
+            // only while it is borrowed exclusively, and has messages that keep nothing of it.
+            unsafe { &mut *end.scratch.as_ptr() },
             #[inline(always)]
             |input| to.decode(input),
         )
-        .map_err(|_| end.fail(Error::PeerMisbehaved))?;
+        .map_err(|error| match error.is_blameless() {
+            true => end.fail(error),
+            false => end.fail(Error::PeerMisbehaved),
+        })?;
         end.release();
         Ok(())
     }

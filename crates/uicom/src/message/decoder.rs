@@ -16,6 +16,21 @@ pub struct Decoder<'a> {
     /// What is left of the scratch memory, which is ours for `'a`.
     scratch: *mut [u8],
     sender: &'a Common,
+    leasing: Leasing,
+    #[cfg(feature = "alloc")]
+    claimed_len: usize,
+    #[cfg(any(feature = "alloc", feature = "serde"))]
+    pub(super) usage: super::usage::Usage,
+}
+
+/// Whether a [`Lease`](super::Lease) may go on reading the message's slot once it is decoded.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Leasing {
+    Refused,
+    /// It may, and none does so far.
+    Offered,
+    /// One does, so the slot must not be handed back while it lives.
+    Taken,
 }
 
 impl<'a> Decoder<'a> {
@@ -30,27 +45,35 @@ impl<'a> Decoder<'a> {
         scratch: &'a mut [u8],
         decode: impl FnOnce(&mut Self) -> Result<T, Error>,
     ) -> Result<T, Error> {
-        let (value, len) = Self::measure(sender, arrival.body, scratch, decode)?;
-        if len != arrival.header.claimed_len() {
+        let claimed_len = arrival.header.claimed_len();
+        let mut input = Self::new(sender, arrival.body, scratch, Leasing::Refused, claimed_len);
+        let value = decode(&mut input)?;
+        if input.position() != claimed_len {
             return Err(Error::Malformed);
         }
         Ok(value)
     }
 
     /// The same, for a message that must be of this kind. That too is compared only afterwards.
+    ///
+    /// The caller may offer a lease, and then learns whether it was taken.
     #[inline(always)]
     pub(crate) fn run_as<T>(
         kind: Kind,
+        leasing: &mut Leasing,
         sender: &'a Common,
         arrival: Arrival<'a>,
         scratch: &'a mut [u8],
         decode: impl FnOnce(&mut Self) -> Result<T, Error>,
     ) -> Result<T, Error> {
-        let (value, len) = Self::measure(sender, arrival.body, scratch, decode)?;
-        if !arrival.header.claims(kind, len) {
+        let claimed_len = arrival.header.claimed_len();
+        let mut input = Self::new(sender, arrival.body, scratch, *leasing, claimed_len);
+        let value = decode(&mut input)?;
+        if !arrival.header.claims(kind, input.position()) {
             core::hint::cold_path();
             return Err(Error::Malformed);
         }
+        *leasing = input.leasing;
         Ok(value)
     }
 
@@ -62,14 +85,53 @@ impl<'a> Decoder<'a> {
         scratch: &'a mut [u8],
         decode: impl FnOnce(&mut Self) -> Result<T, Error>,
     ) -> Result<(T, usize), Error> {
-        let mut input = Self {
+        let mut input = Self::new(sender, body, scratch, Leasing::Refused, body.capacity());
+        let value = decode(&mut input)?;
+        Ok((value, input.position()))
+    }
+
+    #[inline(always)]
+    fn new(
+        sender: &'a Common,
+        body: Body<'a>,
+        scratch: &'a mut [u8],
+        leasing: Leasing,
+        #[cfg_attr(not(feature = "alloc"), expect(unused_variables))] claimed_len: usize,
+    ) -> Self {
+        Self {
             body,
             position: 0,
             scratch,
             sender,
-        };
-        let value = decode(&mut input)?;
-        Ok((value, input.position()))
+            leasing,
+            #[cfg(feature = "alloc")]
+            claimed_len,
+            #[cfg(any(feature = "alloc", feature = "serde"))]
+            usage: Default::default(),
+        }
+    }
+
+    /// The body, if a value may go on reading it.
+    #[inline(always)]
+    pub(super) fn lease(&mut self) -> Option<Body<'a>> {
+        (self.leasing != Leasing::Refused).then(|| {
+            self.leasing = Leasing::Taken;
+            self.body
+        })
+    }
+
+    /// The message's length as the peer gives it, if the body can hold so much.
+    #[cfg(feature = "alloc")]
+    #[inline]
+    pub(super) fn claimed_len(&self) -> usize {
+        self.claimed_len.min(self.body.capacity())
+    }
+
+    /// Counts what is about to be allocated.
+    #[cfg(any(feature = "alloc", feature = "serde"))]
+    #[inline]
+    pub(super) fn allocate(&mut self, count: usize, size: usize) -> Result<(), Error> {
+        (self.usage.allocate(count, size, self.body.capacity())).ok_or(Error::OutOfResources)
     }
 
     #[inline]

@@ -2,8 +2,8 @@
 
 use core::fmt;
 
+use super::Message;
 use super::plain::Plain;
-use super::{Message, Part};
 use crate::pool::{Route, Staged};
 use crate::ring::Body;
 use crate::{Error, copy};
@@ -15,6 +15,8 @@ pub struct Encoder<'a> {
     len: u32,
     route: Route<'a>,
     staged: Staged,
+    #[cfg(any(feature = "alloc", feature = "serde"))]
+    pub(super) usage: super::usage::Usage,
 }
 
 impl<'a> Encoder<'a> {
@@ -43,6 +45,8 @@ impl<'a> Encoder<'a> {
             len: 0,
             route,
             staged: Staged::default(),
+            #[cfg(any(feature = "alloc", feature = "serde"))]
+            usage: Default::default(),
         };
         encode(&mut output)?;
         Ok((output.len as usize, output.staged))
@@ -130,15 +134,28 @@ impl<'a> Encoder<'a> {
         key: u64,
         encode: impl FnOnce(&mut Self) -> Result<(), Error>,
     ) -> Result<(), Error> {
-        let (start, at) = (self.body.start(), self.advance(Part::HEADER)?);
+        self.put(key, 8)?;
+        self.write_framed(encode)
+    }
+
+    /// Has `encode` write any number of bytes, after their length.
+    #[inline(always)]
+    pub(super) fn write_framed(
+        &mut self,
+        encode: impl FnOnce(&mut Self) -> Result<(), Error>,
+    ) -> Result<(), Error> {
+        let (start, at) = (self.body.start(), self.advance(4)?);
         encode(self)?;
-        let len = self.len as usize - at - Part::HEADER;
-        // SAFETY: `advance` has found room for both within the body.
-        unsafe {
-            copy::store(start, at, 8, key);
-            copy::store(start, at + 8, 4, len as u64);
-        }
+        // SAFETY: `advance` has found those bytes within the body.
+        unsafe { copy::store(start, at, 4, u64::from(self.len) - at as u64 - 4) };
         Ok(())
+    }
+
+    /// Counts what the receiver will allocate.
+    #[cfg(feature = "alloc")]
+    #[inline]
+    pub(super) fn allocate(&mut self, count: usize, size: usize) -> Result<(), Error> {
+        (self.usage.allocate(count, size, self.body.capacity())).ok_or(Error::TooLarge)
     }
 }
 

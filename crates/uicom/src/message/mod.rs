@@ -10,18 +10,34 @@ mod collections;
 mod decoder;
 mod encoder;
 pub(crate) mod growth;
+#[cfg(feature = "alloc")]
+mod heap;
 pub(crate) mod in_place;
+mod lease;
+mod net;
+mod own_types;
 pub(crate) mod plain;
 pub(crate) mod primitives;
+mod ranges;
+#[cfg(feature = "serde")]
+mod serde;
 mod shape;
 mod slices;
+#[cfg(any(feature = "alloc", feature = "serde"))]
+mod usage;
 
 pub use decoder::Decoder;
+pub(crate) use decoder::Leasing;
 pub use encoder::Encoder;
+pub use lease::Lease;
+#[cfg(feature = "serde")]
+pub use serde::Serde;
 pub use shape::Shape;
 #[doc(hidden)]
 pub use shape::{Form, Part};
 pub use slices::Number;
+#[cfg(any(feature = "alloc", feature = "serde"))]
+pub use usage::{HEAP_FACTOR, MAX_DEPTH};
 
 use core::mem::MaybeUninit;
 
@@ -62,7 +78,8 @@ use crate::Error;
 #[diagnostic::on_unimplemented(
     message = "`{Self}` cannot be sent in a message",
     note = "add `#[derive(uicom::Message)]` to a type of your own",
-    note = "for `String` or `Vec`, use `&str`, `&[u8]` or a `heapless` collection"
+    note = "`String`, `Vec`, `Box` and `BTreeMap` need uicom's `alloc` feature",
+    note = "with its `serde` feature, `uicom::Serde` wraps any type that serde can write and read"
 )]
 pub trait Message<'a>: Sized {
     /// The structure of the encoding, and a bound on its size. Types with equal shapes must read
@@ -113,7 +130,7 @@ pub trait Message<'a>: Sized {
 #[diagnostic::on_unimplemented(
     message = "`{Self}` cannot be sent in a message that borrows nothing",
     note = "add `#[derive(uicom::Message)]` to a type of your own",
-    note = "for strings and slices, use a `heapless` collection"
+    note = "for strings and slices, use a `heapless` collection, or uicom's `alloc` feature"
 )]
 pub trait OwnedMessage: for<'a> Message<'a> {}
 

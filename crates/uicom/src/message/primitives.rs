@@ -44,27 +44,31 @@ numbers!(i8 as u8, i16 as u16, i32 as u32, i64 as u64, f64 as u64);
 /// Types that travel as another, some of whose values they may lack.
 macro_rules! converted {
     ($($type:ty as $wire:ty, $name:literal, $to:expr, $from:expr $(, plain in $size:literal)?;)*) => {$(
-        impl<'a> Message<'a> for $type {
-            const SHAPE: Shape = Shape::named($name).then(<$wire>::SHAPE).called(stringify!($type));
+        impl<'a> $crate::Message<'a> for $type {
+            const SHAPE: $crate::message::Shape = $crate::message::Shape::named($name)
+                .then(<$wire>::SHAPE)
+                .called(stringify!($type));
             $(
                 // SAFETY: only numbers are listed as plain.
                 const PLAIN: Option<Plain<Self>> = unsafe { Plain::number($size) };
             )?
 
             #[inline]
-            fn encode(&self, output: &mut Encoder<'_>) -> Result<(), Error> {
+            fn encode(&self, output: &mut $crate::message::Encoder<'_>) -> Result<(), $crate::Error> {
                 let to: fn(Self) -> $wire = $to;
                 to(*self).encode(output)
             }
 
             #[inline]
-            fn decode(input: &mut Decoder<'a>) -> Result<Self, Error> {
+            fn decode(input: &mut $crate::message::Decoder<'a>) -> Result<Self, $crate::Error> {
                 let from: fn($wire) -> Option<Self> = $from;
-                from(Message::decode(input)?).ok_or(Error::Malformed)
+                from($crate::Message::decode(input)?).ok_or($crate::Error::Malformed)
             }
         }
     )*};
 }
+
+pub(super) use converted;
 
 converted! {
     bool as u8, "bool", u8::from, |byte| (byte < 2).then_some(byte == 1);

@@ -128,10 +128,9 @@ struct Lent<'a> {
 impl<'a> Lent<'a> {
     fn run<A>(self, read: impl Read<'a, A>, method: impl FnOnce(A, Deferred)) {
         *self.refusal = Refusal::Malformed;
-        if let Ok(arguments) = Decoder::run(self.common, self.arrival, self.scratch, read)
-            && let Some(reply) = self.reply.take()
-        {
-            method(arguments, reply);
+        match Decoder::run(self.common, self.arrival, self.scratch, read) {
+            Ok(arguments) => _ = self.reply.take().map(|reply| method(arguments, reply)),
+            Err(error) => *self.refusal = Refusal::of_arguments(error),
         }
     }
 }

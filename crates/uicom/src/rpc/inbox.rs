@@ -9,8 +9,8 @@ use core::mem::MaybeUninit;
 use super::method::{NO_CALL, OF_ONE_WAY, OWN_ENTRY, Refusal};
 use super::{Method, one_way};
 use crate::end::{End, Goal};
-use crate::message::Decoder;
 use crate::message::in_place::ReadTo;
+use crate::message::{Decoder, Leasing};
 use crate::pool::{self, MessageId};
 use crate::reply_table::{Entry, State};
 use crate::ring::{Arrival, Kind, Violation};
@@ -85,6 +85,7 @@ pub(super) fn decode_reply<'a, T>(
     let room = &mut MaybeUninit::uninit();
     match Decoder::run_as(
         kind,
+        &mut Leasing::Refused,
         &end.common,
         arrival,
         scratch,
@@ -92,8 +93,27 @@ pub(super) fn decode_reply<'a, T>(
         move |input| read(input, room),
     ) {
         Ok(result) => Ok(result.take()),
-        Err(_) => Err(method.failed(end.violated(Violation), true)),
+        Err(error) => Err(unreadable(
+            end,
+            method,
+            arrival.header.kind(),
+            arrival.tag,
+            error,
+        )),
     }
+}
+
+/// The error for a result or an event that could not be decoded.
+#[cold]
+fn unreadable(end: &End, method: &'static Method, kind: Kind, tag: u64, error: Error) -> CallError {
+    if !error.is_blameless() {
+        return method.failed(end.violated(Violation), true);
+    }
+    // An event's buffers are dropped with its subscription.
+    if kind == Kind::REPLY {
+        pool::discard(&end.common, MessageId::reply(&end.common.peer, tag as u32));
+    }
+    method.failed(error, true)
 }
 
 #[cold]

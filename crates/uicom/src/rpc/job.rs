@@ -131,9 +131,9 @@ impl Loan {
             body,
         };
         let arguments = Decoder::run(common, arrival, room, read);
-        if arguments.is_err() {
+        if let Err(error) = arguments {
             pool::discard(common, MessageId::message(&common.peer, reply.call));
-            reply.refuse(Refusal::Malformed);
+            reply.refuse(Refusal::of_arguments(error));
         }
         arguments.ok()
     }

@@ -185,7 +185,7 @@ pub(crate) enum Refusal {
     UnknownMethod,
     Signature,
     Malformed,
-    /// The client has as many deferred calls as it may.
+    /// The client has as many deferred calls as it may, or there is no memory for the arguments.
     NoEntry,
     ResultTooLarge,
     Abandoned,
@@ -212,6 +212,16 @@ impl Refusal {
         Self::Abandoned,
         Self::OverBudget,
     ];
+
+    /// For arguments that could not be read.
+    #[cold]
+    pub(crate) fn of_arguments(error: Error) -> Self {
+        match error {
+            Error::TypeMismatch => Self::Signature,
+            Error::OutOfResources => Self::NoEntry,
+            _ => Self::Malformed,
+        }
+    }
 
     /// For a result that could not be written, such as a buffer that the client may not have.
     #[cold]

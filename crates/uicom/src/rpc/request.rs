@@ -5,7 +5,8 @@ use super::method::{OF_ONE_WAY, Refusal, id_of};
 use super::{Incoming, Method, Read, Reply, Write, caller, one_way, outbox};
 use crate::Caller;
 use crate::end::End;
-use crate::message::{Decoder, Encoder};
+use crate::finally::Finally;
+use crate::message::{Decoder, Encoder, Leasing};
 use crate::platform::Platform;
 use crate::pool::{self, MessageId, Route};
 use crate::ring::{Arrival, Kind};
@@ -17,6 +18,7 @@ pub(super) struct Request<'a> {
     arrival: Arrival<'a>,
     scratch: &'a mut [u8],
     methods: &'static [Method],
+    leasing: Leasing,
 }
 
 impl<'a> Incoming<'a> for Request<'a> {
@@ -54,11 +56,15 @@ impl<'a> Incoming<'a> for Request<'a> {
         let (end, call) = (self.end, self.arrival.header.sequence());
         // Before the method runs: a client whose server dies with a call still in the ring knows
         // that it never ran.
-        let _released = end.release_early(call);
+        let is_leased = self.leasing == Leasing::Taken;
+        let _released = (!is_leased).then(|| end.release_early(call));
+        let lease = is_leased.then(|| end.release_later());
         let result = method(arguments);
         let route = Route::Reply(&end.common, call);
         let slot = end.tx.slot();
-        match Encoder::run(slot.body, route, |output| write(&result, output)) {
+        let written = Encoder::run(slot.body, route, |output| write(&result, output));
+        drop(lease);
+        match written {
             Ok(len) => slot.publish(Kind::REPLY, call.into(), len),
             Err(error) => end
                 .tx
@@ -71,7 +77,7 @@ impl<'a> Incoming<'a> for Request<'a> {
     fn accept<A>(mut self, read: impl Read<'a, A>, method: impl FnOnce(A)) {
         match self.arguments(Kind::ONE_WAY, read) {
             Ok(arguments) => {
-                self.take_and_announce();
+                let _lease = self.take_and_announce();
                 method(arguments);
             }
             Err(refusal) => self.refuse(refusal),
@@ -87,7 +93,7 @@ impl<'a> Incoming<'a> for Request<'a> {
             drop(arguments);
             return self.refuse(Refusal::NoEntry);
         };
-        self.take_and_announce();
+        let _lease = self.take_and_announce();
         method(arguments, Reply::new(deferred, &self.end.common.peer));
     }
 
@@ -116,25 +122,33 @@ impl<'a> Request<'a> {
             arrival,
             scratch,
             methods,
+            leasing: Leasing::Offered,
         }
     }
 
     #[inline(always)]
     fn arguments<A>(&mut self, kind: Kind, read: impl Read<'a, A>) -> Result<A, Refusal> {
         let scratch = core::mem::take(&mut self.scratch);
-        Decoder::run_as(kind, &self.end.common, self.arrival, scratch, read).map_err(|_| {
+        let (leasing, sender) = (&mut self.leasing, &self.end.common);
+        Decoder::run_as(kind, leasing, sender, self.arrival, scratch, read).map_err(|error| {
             core::hint::cold_path();
             match self.arrival.header.kind() == kind {
-                true => Refusal::Malformed,
+                true => Refusal::of_arguments(error),
                 false => Refusal::Signature,
             }
         })
     }
 
-    #[inline]
-    fn take_and_announce(&self) {
-        self.end.release();
-        self.end.announce(Changes::ROOM);
+    /// Frees the slot: at once, or if an argument reads it, when the result is dropped.
+    #[inline(always)]
+    fn take_and_announce(&self) -> Option<impl Sized> {
+        let end = self.end;
+        if self.leasing == Leasing::Taken {
+            return Some((end.release_later(), Finally(|| end.announce(Changes::ROOM))));
+        }
+        end.release();
+        end.announce(Changes::ROOM);
+        None
     }
 
     #[inline(always)]

@@ -167,7 +167,9 @@ impl<'a> Ring<'a> {
         let decoded = Decoder::run(
             &self.0.common,
             Arrival { header, tag, body },
-            &mut [],
+            // SAFETY: the scratch lies outside the `End`. A subscriber lends it to nothing else, reads
+            // only while it is borrowed exclusively, and has values that keep nothing of it.
+            unsafe { &mut *self.0.scratch.as_ptr() },
             #[inline(always)]
             |input| value.decode(input),
         );

@@ -1,7 +1,7 @@
 #[derive(uicom::Message)]
 struct Record {
     id: u32,
-    place: *const u8,
+    place: std::time::SystemTime,
 }
 
 #[derive(uicom::Message)]

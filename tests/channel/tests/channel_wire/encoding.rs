@@ -5,12 +5,12 @@ use std::num::NonZero;
 use std::time::Duration;
 
 use channel_tests::target::Parcel;
-use channel_tests::wire::{self, Forgery, Half, Sample};
+use channel_tests::wire::{self, Sample};
 use fastrand::Rng;
 use heapless::index_map::FnvIndexMap;
-use uicom::platform::Role;
 use uicom::{Channel, Error, Geometry, Message, OwnedMessage};
 
+use crate::values::{connected, forge};
 use crate::{for_seeds, tapped};
 
 const GEOMETRY: Geometry = Geometry::new(256, 1);
@@ -22,20 +22,11 @@ pub(crate) fn bytes_of(sample: &Sample) -> Vec<u8> {
 
 /// What a receiver makes of `bytes`, sent as a value of the type of `like`.
 fn decode<T: OwnedMessage>(like: T, bytes: &[u8]) -> Result<T, Error> {
-    let word = |chunk: &[u8]| {
-        chunk
-            .iter()
-            .rfold(0, |word, &byte| word << 8 | u64::from(byte))
-    };
-    let (_client, server, tap) = tapped(GEOMETRY);
-    let message = Forgery {
-        kind: wire::MESSAGE,
-        tag: Sample::of(like).tag,
-        len: bytes.len() as u32,
-        body: &Vec::from_iter(bytes.chunks(8).map(word)),
-    };
-    Half::of(Role::Client, GEOMETRY).forge(tap.words(), 1, &message);
-    Channel::<T>::new(server).try_recv()
+    connected(GEOMETRY, |_client, server, words| {
+        let tag = Sample::of(like).tag;
+        forge(words, GEOMETRY, wire::MESSAGE, tag, bytes, bytes.len());
+        Channel::<T>::new(server).try_recv()
+    })
 }
 
 /// Its collections push what follows them to every offset in a word.
@@ -160,6 +151,15 @@ fn each_type_refuses_what_is_no_value_of_it() {
         b"\x02\xc3\xa9",
         b"\x02\xc3\x29",
     );
+    // Text is checked in several ways, by its length.
+    for (len, place) in (1..=80).flat_map(|len| (0..len).map(move |place| (len, place))) {
+        let good = [vec![len], vec![b'a'; len.into()]].concat();
+        let mut bad = good.clone();
+        bad[1 + usize::from(place)] = 0x80;
+        assert_edge(heapless::String::<80>::new(), &good, &bad);
+    }
+    assert_edge(String::new(), b"\x02\0\0\0\xc3\xa9", b"\x02\0\0\0\xc3\x29");
+    assert_edge(std::ops::Bound::Included(()), &[2], &[3]);
     assert_edge(FnvIndexMap::<u8, (), 2>::new(), &[2, 7, 8], &[2, 7, 7]);
     let nanos = |nanos: u32| [&[0xff; 8][..], &nanos.to_le_bytes()].concat();
     assert_edge(Duration::ZERO, &nanos(999_999_999), &nanos(1_000_000_000));

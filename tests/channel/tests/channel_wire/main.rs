@@ -3,10 +3,15 @@
 mod batches;
 mod encoding;
 mod golden;
+mod growth;
 mod layouts;
+mod leases;
+mod limits;
 mod order;
+mod ordinary;
 mod reopening;
 mod rewriting;
+mod values;
 
 use std::sync::atomic::Ordering::Relaxed;
 

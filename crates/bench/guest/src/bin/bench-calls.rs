@@ -31,6 +31,43 @@ trait Sink {
     fn measure(&mut self, bytes: &[u8]) -> u64;
 }
 
+#[derive(Clone, Copy, uicom::Message)]
+struct Entry<'a> {
+    source: &'a str,
+    text: &'a str,
+    severity: Severity,
+}
+
+#[derive(Clone, Copy, uicom::Message)]
+enum Severity {
+    Info,
+    Warning { code: u16 },
+    Fault { code: u16, address: u64 },
+}
+
+const ENTRY: Entry<'_> = Entry {
+    source: "boiler-room",
+    text: "the pressure is above its limit",
+    severity: Severity::Warning { code: 17 },
+};
+
+/// Takes the kinds of value that real interfaces are made of.
+#[uicom::service]
+trait Journal {
+    fn append(&mut self, entry: Entry<'_>) -> u64;
+    fn record(&mut self, samples: &Vec<u32, 32>) -> Option<u32>;
+}
+
+impl Journal for Answers {
+    fn append(&mut self, entry: Entry<'_>) -> u64 {
+        black_box(&entry).text.len() as u64
+    }
+
+    fn record(&mut self, samples: &Vec<u32, 32>) -> Option<u32> {
+        black_box(samples).last().copied()
+    }
+}
+
 impl Sink for Answers {
     fn measure(&mut self, bytes: &[u8]) -> u64 {
         black_box(bytes).len() as u64
@@ -65,6 +102,10 @@ enum Plan {
     Signal(&'static str, Between),
     Stream,
     Payload(usize),
+    /// A call with a struct of two strings and an enum.
+    Struct,
+    /// A call with a vector of numbers.
+    Numbers,
     /// This many connections, of which one makes calls.
     Idle(&'static str, Between, usize),
     /// This many connections, which make calls in turn.
@@ -86,6 +127,8 @@ fn plans() -> impl Iterator<Item = Plan> {
         Plan::Signal("handler", Between::Computes),
         Plan::Signal("asleep", SLEEPS),
         Plan::Stream,
+        Plan::Struct,
+        Plan::Numbers,
     ];
     (single.into_iter())
         .chain([1000, 3000, 10_000, 30_000, 100_000].map(Plan::Adaptive))
@@ -109,6 +152,8 @@ impl Display for Plan {
             Self::Async => write!(f, "call/async"),
             Self::Signal(name, _) => write!(f, "signal/{name}"),
             Self::Stream => write!(f, "stream"),
+            Self::Struct => write!(f, "message/struct"),
+            Self::Numbers => write!(f, "message/numbers"),
             Self::Payload(bytes) => write!(f, "payload/{bytes}"),
             Self::Idle(name, _, count) => write!(f, "connections/idle-{name}/{count}"),
             Self::Active(count) => write!(f, "connections/in-turn/{count}"),
@@ -127,6 +172,7 @@ impl Plan {
             Self::Idle(.., count) | Self::Active(count) | Self::Connect(count) => ("plain", count),
             Self::Deadline | Self::Shared | Self::Async => ("plain", 1),
             Self::Memory => ("plain", MAX_CONNECTIONS),
+            Self::Struct | Self::Numbers => ("plain", 1),
             Self::Payload(_) => ("wide", 1),
             Self::Stream => ("packed", 1),
             Self::Pipeline(_) => ("deep", 1),
@@ -172,6 +218,10 @@ fn serve(pd: Pd, plan: Plan) -> Result<(), Error> {
             return Ok(server.run()?);
         }
         Plan::Deadline | Plan::Shared => SPINS,
+        Plan::Struct | Plan::Numbers => {
+            let server = Server::with_connection(first, JournalServer::new(Answers))?;
+            return run_server(pd, server, SPINS);
+        }
         Plan::Connect(_) => {
             let mut server = Server::new(pd.listen("brief")?, CounterServer::new(Answers))?;
             server.add(first)?;
@@ -276,6 +326,20 @@ fn measure(pd: Pd, bench: &mut Bench, plan: Plan) -> Result<(), Error> {
             bench.measure(case.thinned(8), |_, watch| {
                 let bytes = black_box(&bytes[..len]);
                 assert_eq!(watch.time(|| client.measure(bytes)), Ok(len as u64));
+            });
+        }
+        Plan::Struct => {
+            let mut client = JournalClient::new(connect()?);
+            bench.measure(case.thinned(8), |_, watch| {
+                let (entry, len) = (black_box(ENTRY), ENTRY.text.len() as u64);
+                assert_eq!(watch.time(|| client.append(entry)), Ok(len));
+            });
+        }
+        Plan::Numbers => {
+            let (mut client, samples) = (JournalClient::new(connect()?), (1..=24).collect());
+            bench.measure(case.thinned(8), |_, watch| {
+                let samples = black_box(&samples);
+                assert_eq!(watch.time(|| client.record(samples)), Ok(Some(24)));
             });
         }
         Plan::Pipeline(depth) => {
