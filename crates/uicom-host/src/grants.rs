@@ -75,7 +75,7 @@ impl Runtime {
     /// Makes a protected call, during which no handler runs. `None` means that the callee has ended,
     /// or has given the call up.
     pub fn call(&self, channel: u8, words: Words) -> Result<Option<Words>, Refusal> {
-        self.handlers.exclusive(|| {
+        self.handlers.paused(|| {
             self.client.ask::<()>(Request::Call(channel, words))?;
             self.mailbox.activity.set_calling(channel);
             let is_over =

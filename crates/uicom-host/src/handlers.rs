@@ -4,9 +4,10 @@ use std::any::Any;
 use std::cell::Cell;
 use std::panic::{self, AssertUnwindSafe};
 use std::ptr::NonNull;
-use std::sync::Mutex;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicU32, AtomicUsize};
+use std::sync::{Mutex, MutexGuard, OnceLock, TryLockError};
+use std::time::{Duration, Instant};
 
 use uicom::{Arm, Error, Handler, Progress};
 use uicom_plan::boot::Preemption;
@@ -19,6 +20,9 @@ use crate::sync::{Finally, lock, this_thread};
 const BUDGET: u32 = 64;
 /// Twice the most that a system file can ask for, since frames are larger without optimisation.
 pub(crate) const STACK_SIZE: usize = 32 << 20;
+
+/// How long a thread waits for one that was there before it.
+const PATIENCE: Duration = Duration::from_millis(1);
 
 thread_local! {
     /// Whether this thread runs a handler, or keeps some from running.
@@ -41,6 +45,9 @@ pub fn may_wait() -> Result<(), Error> {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct HandlerId(u64);
 
+/// Calls its argument once, with a re-entrant lock held.
+pub type OuterLock = fn(&mut dyn FnMut());
+
 /// What a handler panicked with.
 pub(crate) type Panic = Box<dyn Any + Send>;
 
@@ -54,6 +61,10 @@ pub struct Handlers {
     holder: AtomicUsize,
     /// Held by whoever is next to take it, so that a busy handler starves nobody.
     next: Mutex<()>,
+    /// See [`Handlers::set_outer_lock`].
+    outer: OnceLock<OuterLock>,
+    /// While it is not zero, no handler is polled.
+    pauses: AtomicU32,
     /// Counts the times that they may have been left work of which no doorbell will tell.
     resumes: AtomicU32,
     /// Counts the times that they have all been polled.
@@ -100,6 +111,8 @@ impl Handlers {
             section: Mutex::new(()),
             holder: 0.into(),
             next: Mutex::new(()),
+            outer: OnceLock::new(),
+            pauses: 0.into(),
             resumes: 0.into(),
             rounds: 0.into(),
         }
@@ -110,7 +123,38 @@ impl Handlers {
         if self.holder.load(Relaxed) == this_thread() {
             return f();
         }
-        let next = lock(&self.next);
+        let (mut pending, mut result) = (Some((self.queue(), f)), None);
+        let mut run = || result = pending.take().map(|(next, f)| self.in_section(next, f));
+        match self.outer.get() {
+            Some(outer) => outer(&mut run),
+            None => run(),
+        }
+        result.expect("an outer lock calls its argument")
+    }
+
+    /// From now on [`Handlers::exclusive`] first takes this lock, so that whoever holds it keeps
+    /// handlers out too, and the two are always taken in one order.
+    pub fn set_outer_lock(&self, outer: OuterLock) {
+        self.outer.get_or_init(|| outer);
+    }
+
+    /// Becomes the next to enter. It gives up after a moment, since the thread that is next may be
+    /// waiting for an outer lock that this one holds.
+    fn queue(&self) -> Option<MutexGuard<'_, ()>> {
+        let mut began = None;
+        loop {
+            match self.next.try_lock() {
+                Ok(next) => return Some(next),
+                Err(TryLockError::Poisoned(next)) => return Some(next.into_inner()),
+                Err(_) if began.get_or_insert_with(Instant::now).elapsed() > PATIENCE => {
+                    return None;
+                }
+                Err(_) => std::thread::yield_now(),
+            }
+        }
+    }
+
+    fn in_section<R>(&self, next: Option<MutexGuard<'_, ()>>, f: impl FnOnce() -> R) -> R {
         let _section = lock(&self.section);
         drop(next);
         self.holder.store(this_thread(), Relaxed);
@@ -125,6 +169,16 @@ impl Handlers {
                 false => Preemption::None,
             });
             self.holder.store(0, Relaxed);
+        });
+        f()
+    }
+
+    /// Like [`Handlers::exclusive`], for an `f` that waits for another domain and so can hold no lock.
+    pub(crate) fn paused<R>(&self, f: impl FnOnce() -> R) -> R {
+        self.exclusive(|| self.pauses.fetch_add(1, Relaxed));
+        let _go_on = Finally(|| {
+            self.pauses.fetch_sub(1, Relaxed);
+            self.resume();
         });
         f()
     }
@@ -260,6 +314,9 @@ impl Handlers {
 
     fn poll(&self, id: HandlerId, on_panic: impl Fn()) -> Option<Progress> {
         self.lend(id, |mut handler| {
+            if self.pauses.load(Relaxed) != 0 {
+                return Progress::Idle;
+            }
             // SAFETY: it is valid until it is removed, and `lend` keeps all other uses out.
             let handler = unsafe { handler.as_mut() };
             let outcome = panic::catch_unwind(AssertUnwindSafe(|| handler.poll(BUDGET)));

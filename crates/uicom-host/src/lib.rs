@@ -70,7 +70,7 @@ pub use uicom::platform::Delivery;
 /// For uicom's own crates. Nothing here is stable.
 #[doc(hidden)]
 pub mod internal {
-    pub use crate::handlers::{HandlerId, Handlers, may_wait};
+    pub use crate::handlers::{HandlerId, Handlers, OuterLock, may_wait};
     pub use crate::process::{become_domain, exit};
     pub use crate::protocol::{Refusal, Start, Words};
     pub use crate::runtime::Runtime;

@@ -1,8 +1,7 @@
 //! A real `Pd` under plain `cargo test`. `tests/behaviour` has what it shares with other platforms.
 
 use std::process::ExitCode;
-use std::sync::atomic::AtomicBool;
-use std::sync::atomic::Ordering::SeqCst;
+use std::time::Duration;
 
 use uicom::Error::{Closed, NotPermitted, OutOfResources, PeerCrashed, TooLarge, Unsupported};
 use uicom::{Buffer, Channel, Feature};
@@ -172,34 +171,22 @@ fn a_mistake_in_the_file_is_shown_in_its_place() {
     );
 }
 
+/// With a lock for handlers and another for critical sections, each side would wait for the other.
 #[test]
-fn a_lock_keeps_out_the_handlers_of_its_own_pd_alone() -> Outcome {
-    let system = System::new();
-    let [other, own] = ["other", "own"].map(|name| system.domain(name));
-    let ran = [const { AtomicBool::new(false) }; 2];
-    let [(mut to_other, mut in_other), (mut to_own, mut in_own)] =
-        [(other, 0), (own, 1)].map(|(domain, at)| {
-            let (near, far) = domain.connect_to(domain, uicom_host::Options::new());
-            let ran = &ran[at];
-            (
-                Channel::<u8>::new(near),
-                Channel::<u8>::new(far).on_message(move |_, _| ran.store(true, SeqCst)),
-            )
-        });
-    let (other, own) = (Pd::from(other), Pd::from(own));
-    other.with_handler(&mut in_other, |_| {
-        own.with_handler(&mut in_own, |_| {
-            Shared::new(()).lock(|()| {
-                to_own.try_send(0).unwrap();
-                to_other.try_send(0).unwrap();
-                while !ran[0].load(SeqCst) {
-                    std::thread::yield_now();
-                }
-                assert!(!ran[1].load(SeqCst));
-                assert_eq!(to_own.recv(), Err(uicom::Error::WaitInHandler));
+fn a_critical_section_keeps_a_handler_out_and_can_take_its_locks() -> Outcome {
+    let domain = uicom_host::Domain::new("both");
+    let (near, far) = domain.connect_to(domain, uicom_host::Options::new());
+    let (pd, mut near, count) = (Pd::from(domain), Channel::<u8>::new(near), Shared::new(0));
+    let mut handler = Channel::<u8>::new(far).on_message(|_, _| count.lock(|count| *count += 1));
+    pd.with_handler(&mut handler, |_| {
+        for sent in 0..20 {
+            critical_section::with(|_| {
+                near.try_send(0).unwrap();
+                std::thread::sleep(Duration::from_millis(1));
+                assert_eq!(count.lock(|count| *count), sent);
             });
-            own.wait_for(|| ran[1].load(SeqCst))
-        })
-    })???;
-    Ok(())
+            pd.wait_for(|| count.lock(|count| *count) > sent)?;
+        }
+        Ok(())
+    })?
 }

@@ -1,6 +1,7 @@
 //! Telling the supervisor why this process ends: an error, a panic or a fault.
 
 use std::ffi::{c_int, c_void};
+use std::sync::OnceLock;
 use std::{mem, panic, ptr};
 
 use super::program;
@@ -30,7 +31,9 @@ pub fn exit(error: Option<&str>) -> ! {
 pub(super) fn install() {
     // A signal's handler must not be the first to ask.
     program::backtrace();
-    mem::forget(SignalStack::new());
+    // A leak checker would report it if it were forgotten.
+    static STACK: OnceLock<Option<SignalStack>> = OnceLock::new();
+    STACK.get_or_init(SignalStack::new);
     panic::set_hook(Box::new(|info| {
         let place = info.location().map(|place| format!("{place}: "));
         let text = place.unwrap_or_default() + info.payload_as_str().unwrap_or("Box<dyn Any>");

@@ -31,6 +31,8 @@ use crate::socket::MAX_PACKET;
 
 /// The pause before a restart that failed is tried again.
 const RETRY: Duration = Duration::from_secs(1);
+/// More descriptors than the largest system takes. Valgrind is slow with far more.
+const MAX_FILES: u64 = 1 << 17;
 /// How long the domains that run get to say where they are, when the tool stops a run.
 const TIME_TO_ANSWER: Duration = Duration::from_secs(2);
 
@@ -54,7 +56,8 @@ pub fn supervise(
 ) {
     // Each connection takes a descriptor, and the usual limit is below what a file may allow.
     let mut limit = getrlimit(Resource::Nofile);
-    limit.current = limit.maximum;
+    let wanted = limit.maximum.map_or(MAX_FILES, |most| most.min(MAX_FILES));
+    limit.current = limit.current.map(|current| current.max(wanted));
     let _ = setrlimit(Resource::Nofile, limit);
 
     let finished = match Supervisor::new(system, files, launcher, console) {

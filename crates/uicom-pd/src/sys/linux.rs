@@ -27,7 +27,10 @@ pub(crate) struct Domain(uicom_host::Domain);
 impl Domain {
     /// It becomes the thread's current one.
     pub(crate) fn enter(domain: uicom_host::Domain) -> Self {
-        host::runtime_of(domain).enter();
+        let runtime = host::runtime_of(domain);
+        runtime.enter();
+        // As on seL4, a handler is in a critical section throughout.
+        (runtime.handlers).set_outer_lock(|f| critical_section::with(|_| f()));
         Self(domain)
     }
 
@@ -43,7 +46,8 @@ impl Domain {
 /// None of the program's own code may have run.
 pub unsafe fn start(main: fn() -> !) -> i32 {
     // SAFETY: the caller says so.
-    if unsafe { host::become_domain() }.is_some() {
+    if let Some(runtime) = unsafe { host::become_domain() } {
+        Domain::enter(host::domain_of(runtime));
         main();
     }
     std::eprintln!("error: this program is a protection domain, and runs only as part of a system");
@@ -222,7 +226,7 @@ impl Backend for Domain {
         self.runtime().handlers.exclusive(f)
     }
 
-    /// Here a critical section is a lock of the whole process, of which handlers know nothing.
+    /// The `critical-section` of the standard library would not have a wait in it fail.
     fn around_critical_section<R>(f: impl FnOnce() -> R) -> R {
         match Runtime::current() {
             Some(runtime) => runtime.handlers.exclusive(f),
