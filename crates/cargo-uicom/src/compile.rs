@@ -31,8 +31,6 @@ const PROFILE: &[&str] = &[
 
 /// Nothing counts steps there.
 const LINUX_PROFILE: &[&str] = &["codegen-units=16"];
-/// On Linux there is also time and stack enough to leave the workspace's own code as it is written.
-const LINUX_DEBUGGER_PROFILE: &[&str] = &["opt-level=0", "package.'*'.opt-level=3"];
 
 /// A debugger also shows variables, of the workspace's own code. The rest need not be built again.
 const DEBUGGER_PROFILE: &[&str] = &["debug=true", "package.'*'.debug='limited'"];
@@ -152,13 +150,19 @@ impl Project {
         base: u64,
     ) -> Result<Vec<u8>> {
         let mut command = self.cargo_for(platform, "rustc");
-        command.args(release_profile(DEBUGGER_PROFILE));
         command.args(["--package", &package.id.repr, "--bin", name]);
         command.args(features.iter().map(|name| format!("--features={name}")));
         let mut link: &[&str] = &[&format!("-Clink-arg=-Wl,--image-base={base:#x}")];
         if matches!(platform, Platform::Linux) {
-            command.args(release_profile(LINUX_DEBUGGER_PROFILE));
+            // There is time and stack enough to leave the workspace's own code as it is written.
+            for member in self.metadata.workspace_packages() {
+                let own = ["debug=true", "opt-level=0"]
+                    .map(|it| format!("package.'{}'.{it}", member.name));
+                command.args(release_profile(&own.each_ref().map(String::as_str)));
+            }
             link = &[];
+        } else {
+            command.args(release_profile(DEBUGGER_PROFILE));
         }
         let _lock = self.lock_programs()?;
         let mut built = programs(platform, &mut command, link, name)?;
