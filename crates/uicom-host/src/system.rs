@@ -68,14 +68,25 @@ impl System {
     ///
     /// Its grants, geometries, quotas, pools, regions and channels apply. Nothing runs until a test
     /// [spawns](System::spawn) it or takes its [domain](System::domain), and setvars are not set.
+    /// A `max_message` that it leaves out is chosen as the build would, from this program's services.
     #[cfg(feature = "system-file")]
     pub fn from_file(path: impl AsRef<std::path::Path>) -> io::Result<Self> {
-        use uicom_system::{Description, Platform};
+        use std::sync::LazyLock;
 
-        // As for the target, so that a driver elsewhere in the system does not prevent a test.
-        let description = Description::load(path.as_ref(), &Platform::Uicom).map_err(|errors| {
+        use uicom_system::{Description, Diagnostics, Platform};
+
+        static OWN_PROGRAM: LazyLock<Vec<u8>> =
+            LazyLock::new(|| std::fs::read("/proc/self/exe").unwrap_or_default());
+
+        let invalid = |errors: Diagnostics| {
             io::Error::new(io::ErrorKind::InvalidData, Readable(errors.to_string()))
-        })?;
+        };
+        // As for the target, so that a driver elsewhere in the system does not prevent a test.
+        let mut description =
+            Description::load(path.as_ref(), &Platform::Uicom).map_err(invalid)?;
+        description
+            .choose_sizes_for_test(&OWN_PROGRAM)
+            .map_err(invalid)?;
         let data = |file| std::fs::read(description.data_path(file));
         // The test harness captures this, and shows it if the test fails.
         let output = Box::new(|line: fmt::Arguments<'_>| eprintln!("{line}"));

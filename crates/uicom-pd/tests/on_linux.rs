@@ -58,6 +58,27 @@ fn the_file_sets_the_largest_message() -> Outcome {
 }
 
 #[test]
+fn a_size_that_the_file_leaves_out_is_chosen_as_the_build_would() -> Outcome {
+    #[uicom::service]
+    trait Bulk {
+        fn last(&mut self, block: [u8; 600]) -> u8 {
+            block[599]
+        }
+    }
+
+    impl Bulk for () {}
+
+    let (system, client) = system();
+    system.spawn("server", |pd: Pd| {
+        Outcome::Ok(pd.listen("bulk")?.serve(BulkServer::new(()))?)
+    });
+    let connection = client.connect("bulk")?;
+    assert_eq!(connection.geometry().max_message(), 600);
+    assert_eq!(BulkClient::new(connection).last([7; 600])?, 7);
+    Ok(())
+}
+
+#[test]
 fn the_file_sets_grants_and_quotas() -> Outcome {
     let (system, client) = system();
     assert_eq!((client.name(), client.cpu()), ("client", 1));

@@ -34,6 +34,14 @@ impl Description {
         self.check_programs(&programs)
     }
 
+    /// Chooses each `max_message` that the file leaves out, for a test's `program`, which plays every
+    /// protection domain.
+    pub fn choose_sizes_for_test(&mut self, program: &[u8]) -> Result<(), Diagnostics> {
+        let programs = vec![records::read(program).unwrap_or_default(); self.system.files.len()];
+        let chosen = self.choose_sizes(&programs);
+        chosen.map_err(|error| Diagnostics::new(&self.source, &[error]))
+    }
+
     fn check_programs(&mut self, programs: &[Vec<Interface>]) -> Result<(), Diagnostics> {
         let errors = match self.choose_sizes(programs) {
             Ok(()) => self.refusals(programs),
