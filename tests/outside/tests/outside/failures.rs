@@ -179,10 +179,10 @@ fn gdb_stops_in_one_process_on_the_host(users: &Users) -> Result<()> {
     let commands = users.of_git()?.home.join("gdb commands for the host");
     fs::write(
         &commands,
-        "break main.rs:14\ncontinue\ncontinue\nprint self.0\nquit\n",
+        "break main.rs:14\ncontinue\ncontinue\nprint *self\nquit\n",
     )?;
     let mut run = cargo(users, "uicom run --machine host --gdb=server")?;
-    succeed(run.stdin(fs::File::open(commands)?))?.expect(&["amount=1", "amount=2", "$1 = 1"])
+    succeed(run.stdin(fs::File::open(commands)?))?.expect(&["amount=1", "amount=2", "Total (1)"])
 }
 
 fn gdb_stops_in_the_program_that_has_the_breakpoint(users: &Users) -> Result<()> {
