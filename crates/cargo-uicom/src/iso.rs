@@ -53,10 +53,6 @@ impl Image {
             !self.boot_files().is_empty(),
             "a system for Linux has nothing to boot"
         );
-        ensure!(
-            self.boot_files().contains(&KERNEL_FILE),
-            "only x86-64 boots from an ISO; `cargo uicom build` writes this board's image"
-        );
         self.write_to(&tree.join(directory))?;
         if self.microkit().is_some() {
             fs::remove_dir_all(tree.join(directory).join(MICROKIT_DIRECTORY))?;
@@ -69,6 +65,10 @@ impl Image {
 
     /// `fill` writes the files into a tree, and gives GRUB's script.
     fn write_hybrid(&self, iso: &Path, fill: impl FnOnce(&Path) -> Result<String>) -> Result<()> {
+        ensure!(
+            self.boot_files().contains(&KERNEL_FILE),
+            "only x86-64 boots from an ISO; `cargo uicom build` writes this board's image"
+        );
         let name = iso.display();
         let is_special = iso.metadata().is_ok_and(|existing| !existing.is_file());
         ensure!(

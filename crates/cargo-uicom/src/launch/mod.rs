@@ -13,7 +13,7 @@ use std::net::SocketAddr;
 use std::path::Path;
 use std::process::Command;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use uicom_kernel::MAX_CORES;
 use uicom_plan::protocol::MAX_STACK_BYTES;
 
@@ -36,6 +36,13 @@ impl Machine {
         self.check()?;
         if let Some(microkit) = image.microkit() {
             board::fit(self, microkit, image.cores())?;
+            // A release kernel would say nothing of it.
+            let regions = microkit.memory.div_ceil(1 << 20);
+            ensure!(
+                self.memory == Self::ENOUGH_MEMORY || u64::from(self.memory) > regions,
+                "the system's regions take {regions} MiB, and the machine has {} MiB",
+                self.memory
+            );
         }
         if self.memory == Self::ENOUGH_MEMORY {
             self.memory = enough_memory(image)?;

@@ -4,6 +4,8 @@ use uicom_plan::microkit::STARTED;
 
 /// The last that a kernel which prints says before the system's own programs run.
 const MONITOR_STARTED: &str = "Microkit Monitor started";
+/// What such a kernel says when Microkit's first program has failed, which leaves nothing to run.
+const FIRST_PROGRAM_FAILED: &str = "has no fault handler";
 /// Far more than any boot writes.
 const MAX_LINES: usize = 1000;
 
@@ -32,6 +34,16 @@ impl Booting {
         true
     }
 
+    /// Why the boot can never finish, if the last line has shown that.
+    pub(super) fn failure(&self) -> Option<&str> {
+        let lines = self.0.as_ref()?;
+        lines
+            .last()
+            .filter(|line| line.contains(FIRST_PROGRAM_FAILED))?;
+        let cause = lines.iter().find_map(|line| line.split_once("Error: "));
+        Some(cause.map_or("Microkit could not make the system", |(_, cause)| cause))
+    }
+
     /// What was written by a boot that has not finished.
     pub(super) fn give_up(&mut self) -> Vec<String> {
         self.0.take().unwrap_or_default()
@@ -50,7 +62,10 @@ mod tests {
             assert!(!booting.takes("hello") && booting.give_up().is_empty());
         }
         let mut booting = Booting::new(true);
-        booting.takes("out of memory");
-        assert_eq!(booting.give_up(), ["out of memory"]);
+        booting.takes("ERROR [initialiser] Error: out of memory");
+        assert_eq!(booting.failure(), None);
+        booting.takes("Found thread has no fault handler while trying to handle:");
+        assert_eq!(booting.failure(), Some("out of memory"));
+        assert_eq!(booting.give_up().len(), 2);
     }
 }

@@ -307,6 +307,10 @@ impl Run<'_> {
 
     fn take(&mut self, line: &str) {
         if line != HALTING && self.booting.takes(line) {
+            if let Some(cause) = self.booting.failure() {
+                self.outcome.reason = printable(cause);
+                self.end(Ending::Error);
+            }
             return;
         }
         if let Some(record) = Record::parse(line) {
