@@ -8,6 +8,7 @@ use clap::builder::RangedU64ValueParser;
 
 use crate::boots::{CORES, Selection};
 use crate::catalog::Suite;
+use crate::model::{Guesses, MODEL};
 use crate::profile::Detail;
 
 /// The median of fewer says more about where the cores sat than about the case.
@@ -75,8 +76,19 @@ const CHOICES: [&str; 6] = ["filters", "machine", "suite", "iterations", "full",
 pub(crate) enum Machine {
     /// seL4 with user interrupts, in instruction steps
     Bochs,
+    /// The same with the stalls of a real core, in modelled cycles
+    Model,
+    /// That model, with the costs of the hardware that the xUI paper proposes
+    Xui,
     /// Linux, on two of this computer's cores, in nanoseconds
     Host,
+}
+
+impl Machine {
+    /// What Bochs is to charge, if this is a model.
+    pub(crate) fn costs(self, guesses: Guesses) -> Option<String> {
+        matches!(self, Self::Model | Self::Xui).then(|| MODEL.for_bochs(guesses, self == Self::Xui))
+    }
 }
 
 impl Arguments {
@@ -92,6 +104,10 @@ impl Arguments {
         selection.filters.clone_from(&self.filters);
         selection.cores = self.cores.unwrap_or(selection.cores);
         selection.port = self.serial.unwrap_or(selection.port);
+        ensure!(
+            selection.costs.is_none() || (self.profile.is_none() && self.image.is_none()),
+            "--profile and --image are not for a model"
+        );
         if self.machine == Machine::Host {
             let needs_sel4 = self.profile.is_some() || self.image.is_some() || self.full;
             ensure!(
@@ -116,7 +132,7 @@ impl Selection {
     pub(crate) fn whole(machine: Machine, suite: Suite) -> Self {
         let iterations = match (machine, suite) {
             (Machine::Host, _) => 99,
-            (_, Suite::Thesis) => 50,
+            (_, Suite::Thesis) | (Machine::Model | Machine::Xui, _) => 50,
             _ => 256,
         };
         Self {
@@ -125,6 +141,7 @@ impl Selection {
             iterations,
             cores: CORES,
             port: 0x3f8,
+            costs: machine.costs(Guesses::Likely),
         }
     }
 }

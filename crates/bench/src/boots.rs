@@ -21,6 +21,7 @@ pub(crate) const CORES: [u64; 2] = [0, 1];
 const SWITCH_HOOK: &str = "58";
 
 /// Which cases to run, and how often.
+#[derive(Clone)]
 pub(crate) struct Selection {
     pub(crate) suite: Suite,
     pub(crate) filters: Vec<String>,
@@ -29,6 +30,8 @@ pub(crate) struct Selection {
     pub(crate) cores: [u64; 2],
     /// The serial port.
     pub(crate) port: u16,
+    /// What Bochs is to charge, for a model.
+    pub(crate) costs: Option<String>,
 }
 
 impl Selection {
@@ -114,6 +117,9 @@ impl Boot {
         if selection.cores != CORES {
             suite.cores = selection.cores.iter().max().map(|&last| last as usize + 1);
         }
+        suite
+            .env
+            .extend((selection.costs.clone()).map(|costs| ("BOCHS_COSTS".into(), costs)));
         let mut image = project.build(&suite)?;
         image.set_console(selection.port);
         let filters = selection.filters.join(" ");

@@ -13,10 +13,10 @@ const ABOUT_STEPS: &str = "A step is one instruction, or one turn of waiting, wh
 
 pub(crate) fn page(results: &Results) -> Result<String> {
     let heading = results.heading();
-    let [cases, readings, figures, targets, skipped, missing] = tables::all(results);
+    let [cases, readings, figures, targets, predictions, skipped, missing] = tables::all(results);
     let mut sections = Vec::new();
     let with_rows = |table: &Table| (!table.rows.is_empty()).then(|| (table.title, grid(table)));
-    sections.extend([missing, targets].iter().filter_map(with_rows));
+    sections.extend([missing, targets, predictions].iter().filter_map(with_rows));
     for (title, charts) in [
         ("Growth", charts::curves(results)),
         ("Distributions", charts::distributions(results)),
@@ -42,7 +42,7 @@ pub(crate) fn page(results: &Results) -> Result<String> {
             }
             body {
                 h1 { "uicom benchmarks" }
-                p { "Measured on " (heading) "." }
+                p { (heading) "." }
                 @if results.unit == STEPS { p.note { (ABOUT_STEPS) } }
                 nav {
                     @for (index, (title, _)) in sections.iter().enumerate() {

@@ -10,6 +10,7 @@ mod host;
 mod html;
 mod log;
 mod manual;
+mod model;
 mod profile;
 mod results;
 mod silicon;
@@ -29,7 +30,8 @@ use indexmap::IndexSet;
 use arguments::{Arguments, Machine};
 use boots::Selection;
 use catalog::Suite;
-use results::{BOCHS, HOST, Results};
+use model::Guesses;
+use results::{BOCHS, HOST, MODEL, Results, XUI};
 
 fn main() -> ExitCode {
     cargo_uicom::cli::exit_code(run(&Arguments::parse()))
@@ -82,6 +84,7 @@ fn check_steps(project: &Project, accept: bool) -> Result<()> {
 fn measure(project: &Project, machine: Machine, selection: &Selection) -> Result<Results> {
     let mut results = match machine {
         Machine::Host => log::read(&host::run(project, selection)?, HOST)?,
+        Machine::Model | Machine::Xui => run_model(project, machine, selection)?,
         // The examples are no guests of the catalog.
         Machine::Bochs if selection.guests().next().is_none() => Results {
             version: results::VERSION,
@@ -101,6 +104,21 @@ fn measure(project: &Project, machine: Machine, selection: &Selection) -> Result
         selection.filters.join(" or ")
     );
     results.compare();
+    Ok(results)
+}
+
+/// Runs the cases three times: with the likely guesses, and for a range with the lowest and highest.
+fn run_model(project: &Project, machine: Machine, selection: &Selection) -> Result<Results> {
+    let name = if machine == Machine::Xui { XUI } else { MODEL };
+    let run = |guesses| {
+        let selection = Selection {
+            costs: machine.costs(guesses),
+            ..selection.clone()
+        };
+        log::read(&boots::run(project, &selection)?, name)
+    };
+    let mut results = run(Guesses::Likely)?;
+    results.modelled(&[run(Guesses::Lowest)?, run(Guesses::Highest)?]);
     Ok(results)
 }
 
@@ -124,12 +142,22 @@ fn update_docs(project: &Project, asked: &[String]) -> Result<()> {
         sources.extend(manual::sources(&read(page)?).map(String::from));
     }
     for source in &sources {
-        let (machine, suite) = match Suite::from_str(source, false) {
-            Ok(suite) => (Machine::Bochs, suite),
-            Err(_) if source == HOST => (Machine::Host, Suite::Standard),
-            Err(_) => return Err(anyhow!("{source:?} is neither a suite nor {HOST:?}")),
-        };
-        let results = measure(project, machine, &Selection::whole(machine, suite))?;
+        let (machine, suite) = source.split_once(':').unwrap_or(match source.as_str() {
+            HOST => (HOST, "standard"),
+            suite => (BOCHS, suite),
+        });
+        let unknown = |_| anyhow!("{source:?} is not a suite, `MACHINE:SUITE` or {HOST:?}");
+        let machine = Machine::from_str(machine, false).map_err(unknown)?;
+        let mut selection =
+            Selection::whole(machine, Suite::from_str(suite, false).map_err(unknown)?);
+        // A model is slow, so it runs only what the tables show.
+        let is_model = selection.costs.is_some();
+        for page in pages.iter().filter(|_| is_model) {
+            selection
+                .filters
+                .extend(manual::cases(&read(page)?, source));
+        }
+        let results = measure(project, machine, &selection)?;
         print!("{}", tables::text(&results));
         for page in &pages {
             let text = manual::rewrite(&read(page)?, source, &results);

@@ -1,15 +1,17 @@
 //! Keeps the tables of the manual current.
 //!
 //! A table lies between `<!-- bench SOURCE KIND PREFIX... -->` and `<!-- end bench -->`. `SOURCE` is
-//! a suite, or `host`. `KIND` is `cases`, `kernels`, `grid` (medians), `tails` (p99),
-//! `figures`, `figure-grid` or `targets`.
+//! a suite, `MACHINE:SUITE` for a model, or `host`. `KIND` is `cases`, `kernels`, `grid` (medians), `tails` (p99),
+//! `figures`, `figure-grid`, `targets` or `predictions`.
 
 use std::fs;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
 
-use crate::results::{Percentile, Results};
+use crate::catalog::BASELINES;
+use crate::model::MODEL;
+use crate::results::{Percentile, Results, baseline_of, on_stock_kernel};
 use crate::tables;
 
 const START: &str = "<!-- bench ";
@@ -36,6 +38,28 @@ pub(crate) fn sources(page: &str) -> impl Iterator<Item = &str> {
     (page.lines()).filter_map(|line| words(line)?.first().copied())
 }
 
+/// The cases that a page's tables for `source` show, as filters.
+pub(crate) fn cases(page: &str, source: &str) -> Vec<String> {
+    let mut names = Vec::new();
+    for words in page.lines().filter_map(words) {
+        match words[..] {
+            [named, ..] if named != source => {}
+            [_, "predictions"] => names.extend(MODEL.thesis.keys().cloned()),
+            [_, "kernels", ref cases @ ..] => {
+                for &name in cases {
+                    names.extend([
+                        name.into(),
+                        on_stock_kernel(name),
+                        baseline_of(name, BASELINES),
+                    ]);
+                }
+            }
+            _ => names.extend(words.iter().skip(2).map(|&prefix| prefix.into())),
+        }
+    }
+    names
+}
+
 /// The page, with new tables for `source`.
 pub(crate) fn rewrite(page: &str, source: &str, results: &Results) -> Result<String> {
     let (mut lines, mut new) = (page.split_inclusive('\n').zip(1..), String::new());
@@ -48,7 +72,7 @@ pub(crate) fn rewrite(page: &str, source: &str, results: &Results) -> Result<Str
         let end = lines.find(|(line, _)| line.starts_with(START) || line.starts_with(END));
         let end = end.filter(|(line, _)| line.starts_with(END));
         let (end, _) = end.with_context(|| format!("line {number}: no {END} follows"))?;
-        new += &format!("Measured on {}.\n\n{table}\n{end}", results.heading());
+        new += &format!("{}.\n\n{table}\n{end}", results.heading());
     }
     Ok(new)
 }
@@ -64,10 +88,11 @@ fn table(words: &[&str], results: &Results) -> Result<String> {
         ["tails", prefix] => tables::grid(results, prefix, Percentile::P99),
         ["figures", ..] => tables::figures(results, wanted),
         ["figure-grid", prefix] => tables::figure_grid(results, prefix),
+        ["predictions"] => tables::predictions(results),
         ["targets"] => tables::targets(results),
         _ => bail!(
             "expected `cases PREFIX...`, `kernels CASE...`, `grid PREFIX`, `tails PREFIX`, \
-             `figures PREFIX...`, `figure-grid PREFIX` or `targets`"
+             `figures PREFIX...`, `figure-grid PREFIX`, `targets` or `predictions`"
         ),
     };
     ensure!(!table.rows.is_empty(), "the run has nothing for this table");

@@ -146,7 +146,7 @@ pub(crate) fn run(project: &Project, selection: &Selection, detail: Detail) -> R
                 continue;
             };
             found = true;
-            println!("\n{name}: p50 {}, on {}", case.p50, results.heading());
+            println!("\n{name}: p50 {}. {}", case.p50, results.heading());
             let table = tabulate(windows, &counts.spaces, &programs, detail)?;
             println!("{}\n{}", table.title, table.text());
         }

@@ -12,6 +12,8 @@ pub(crate) const BOCHS: &str = "bochs";
 pub(crate) const HOST: &str = "host";
 /// Whatever machine a serial log came from.
 pub(crate) const SERIAL: &str = "serial";
+pub(crate) const MODEL: &str = "model";
+pub(crate) const XUI: &str = "xui";
 pub(crate) const STEPS: &str = "steps";
 
 /// Of a count for each operation, what a timer's tick or the root task may add in a few samples.
@@ -44,6 +46,9 @@ pub(crate) struct Case {
     pub(crate) max: Number,
     pub(crate) mean: Number,
     pub(crate) samples: u64,
+    /// For a model, the least and the greatest median as its guesses vary.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) range: Option<[Number; 2]>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) baseline: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -78,6 +83,14 @@ impl Percentile {
 }
 
 impl Case {
+    /// The median, with a model's range.
+    pub(crate) fn median(&self) -> String {
+        match self.range {
+            Some([least, most]) => format!("{} ({least} to {most})", self.p50),
+            None => self.p50.to_string(),
+        }
+    }
+
     pub(crate) fn count(&self, name: &str) -> Option<f64> {
         Some(self.counts.get(name).copied()??.0)
     }
@@ -136,11 +149,34 @@ impl Results {
         };
         let machine = match self.machine.as_str() {
             // The name that it gives itself would only suggest silicon.
-            BOCHS => return format!("Bochs, in {unit}"),
+            BOCHS => return format!("Measured on Bochs, in {unit}"),
+            MODEL => return format!("Modelled, not measured: in {unit}"),
+            XUI => return format!("Modelled with xUI's hardware, not measured: in {unit}"),
             HOST => "the host,",
             _ => "the machine of a serial log,",
         };
-        format!("{machine} {}, in {unit}", self.processor)
+        format!("Measured on {machine} {}, in {unit}", self.processor)
+    }
+
+    /// Marks these as a model's, and gives each case the range that `others` show with it.
+    pub(crate) fn modelled(&mut self, others: &[Self]) {
+        let unit = std::mem::replace(&mut self.unit, "modelled cycles".into());
+        for figure in self
+            .figures
+            .values_mut()
+            .filter(|figure| [&*unit, STEPS].contains(&&*figure.unit))
+        {
+            figure.unit.clone_from(&self.unit);
+        }
+        for (name, case) in &mut self.cases {
+            let medians = others
+                .iter()
+                .filter_map(|other| Some(other.cases.get(name)?.p50.0));
+            let range = medians.fold([case.p50.0; 2], |[least, most], p50| {
+                [least.min(p50), most.max(p50)]
+            });
+            case.range = Some(range.map(Number));
+        }
     }
 
     /// Works out ratios and targets, from whichever cases have run.
@@ -152,11 +188,7 @@ impl Results {
         };
         for index in 0..self.cases.len() {
             let (name, case) = self.cases.get_index(index).expect("it is in range");
-            let listed = baselines.iter().find(|(start, _)| name.starts_with(start));
-            let baseline = match listed {
-                Some((_, baseline)) => baseline.to_string(),
-                None => on_stock_kernel(name),
-            };
+            let baseline = baseline_of(name, baselines);
             let other = self.cases.get(&baseline);
             if let Some(other) = other.filter(|other| baseline != *name && other.p50.0 > 0.0) {
                 let ratio = Number(case.p50.0 / other.p50.0);
@@ -218,4 +250,10 @@ impl Results {
 /// The name of the same case on the kernel without user interrupts.
 pub(crate) fn on_stock_kernel(name: &str) -> String {
     name.replacen('/', "-stock/", 1)
+}
+
+/// The case that `name` is compared with: the first that is listed, or the same on the other kernel.
+pub(crate) fn baseline_of(name: &str, baselines: &[(&str, &str)]) -> String {
+    let listed = baselines.iter().find(|(start, _)| name.starts_with(start));
+    listed.map_or_else(|| on_stock_kernel(name), |&(_, baseline)| baseline.into())
 }

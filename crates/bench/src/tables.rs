@@ -6,6 +6,7 @@ use comfy_table::{CellAlignment, presets};
 use indexmap::{IndexMap, IndexSet};
 
 use crate::catalog::EVENTS;
+use crate::model::MODEL;
 use crate::results::{Case, Number, Percentile, Results, on_stock_kernel};
 
 pub(crate) const MISSED: &str = "MISSED";
@@ -65,7 +66,7 @@ pub(crate) fn cases(results: &Results, wanted: impl Fn(&str) -> bool) -> Table {
     headings.extend([">ratio", "to"]);
     let row = |(name, case): (&String, &Case)| {
         let mut row = vec![name.clone()];
-        row.extend([case.p50, case.p90, case.p99].map(|value| value.to_string()));
+        row.extend([case.median(), case.p90.to_string(), case.p99.to_string()]);
         row.extend(EVENTS.map(|(count, _)| cell(case.count(count).map(Number))));
         row.extend([cell(case.ratio), cell(case.baseline.as_ref())]);
         row
@@ -84,8 +85,7 @@ pub(crate) fn kernels(results: &Results, names: &[&str]) -> Table {
         );
         let raw = ours.baseline.as_ref()?;
         let gain = format!("{:.1}×", stock.p50.0 / ours.p50.0);
-        let [ours, stock, raw_steps] =
-            [ours, stock, results.cases.get(raw)?].map(|case| case.p50.to_string());
+        let [ours, stock, raw_steps] = [ours, stock, results.cases.get(raw)?].map(Case::median);
         Some(vec![name.into(), ours, stock, gain, raw_steps, raw.clone()])
     };
     let headings = [
@@ -101,6 +101,37 @@ pub(crate) fn kernels(results: &Results, names: &[&str]) -> Table {
         &headings,
         names.iter().filter_map(row).collect(),
     )
+}
+
+/// How far a model's medians are from those that the thesis measured.
+pub(crate) fn predictions(results: &Results) -> Table {
+    let rows = MODEL.thesis.iter().filter_map(|(name, published)| {
+        let case = results
+            .cases
+            .get(name)
+            .filter(|case| case.range.is_some())?;
+        let error = 100.0 * (case.p50.0 / f64::from(published.ticks) - 1.0);
+        let role = if published.fitted {
+            "fixed a cost"
+        } else {
+            "predicted"
+        };
+        Some(vec![
+            name.clone(),
+            published.ticks.to_string(),
+            case.median(),
+            format!("{error:+.0}%"),
+            role.into(),
+        ])
+    });
+    let headings = [
+        "case",
+        ">the thesis, in ticks",
+        ">the model",
+        ">error",
+        "role",
+    ];
+    Table::new("The model beside the thesis", &headings, rows.collect())
 }
 
 /// One percentile of the cases called `PREFIX[ROW/]COLUMN`.
@@ -214,12 +245,13 @@ fn missing(results: &Results) -> Table {
 }
 
 /// Every table, with rows or not.
-pub(crate) fn all(results: &Results) -> [Table; 6] {
+pub(crate) fn all(results: &Results) -> [Table; 7] {
     [
         cases(results, |_| true),
         readings(results),
         figures(results, |_| true),
         targets(results),
+        predictions(results),
         skipped(results),
         missing(results),
     ]
@@ -227,7 +259,7 @@ pub(crate) fn all(results: &Results) -> [Table; 6] {
 
 /// What the terminal shows.
 pub(crate) fn text(results: &Results) -> String {
-    let mut text = format!("Measured on {}\n", results.heading());
+    let mut text = format!("{}\n", results.heading());
     for table in all(results).iter().filter(|table| !table.rows.is_empty()) {
         writeln!(text, "\n{}\n{}", table.title, table.text()).expect("a String grows");
     }

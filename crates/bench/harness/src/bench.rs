@@ -76,6 +76,7 @@ pub struct Bench {
 impl Bench {
     /// `samples` needs room for [`Options::iterations`].
     pub fn new(host: Host, samples: &'static mut [u32]) -> Self {
+        profiler::begin_costs();
         let (options, overhead) = (Options::get(), watch::overhead());
         let log = Log {
             boot: options.boot,

@@ -7,6 +7,7 @@ use crate::log;
 const NAME_SPACE: u32 = 0x4f00_0000;
 const START: u32 = 0x4f00_0001;
 const STOP: u32 = 0x4f00_0002;
+const BEGIN_COSTS: u32 = 0x4f00_0004;
 
 /// Says that this address space runs the protection domain at this position in the system file.
 pub fn name_space(position: u32) {
@@ -26,4 +27,9 @@ pub(crate) fn start(label: u32) {
 #[inline(always)]
 pub(crate) fn stop() {
     __cpuid_count(STOP, 0);
+}
+
+/// Has Bochs apply its cost model from now on, if it was given one.
+pub(crate) fn begin_costs() {
+    __cpuid_count(BEGIN_COSTS, 0);
 }
