@@ -72,6 +72,12 @@ impl Connection {
         Meter(self.end)
     }
 
+    /// For tests that play a hostile peer: the memory that both ends share. Its layout is not API.
+    #[doc(hidden)]
+    pub fn shared_words(&self) -> &[crate::sync::AtomicU64] {
+        self.end().common.shared()
+    }
+
     #[inline]
     pub(crate) fn end(&self) -> &End {
         // SAFETY: `_alive` keeps the memory, and an end is only ever borrowed shared.

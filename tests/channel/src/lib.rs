@@ -1,7 +1,7 @@
 //! One behaviour suite for channels, whatever they run on.
 //!
 //! A [`Case`] is a function that two parties run at once, one as the client and one as the server.
-//! Each platform gives them a [`Stage`], and runs every case in every [`Setting`] that suits it.
+//! Each has a [`Stage`], and every case runs in every [`Setting`] that suits it and the platform.
 
 #![no_std]
 #![allow(missing_docs, reason = "a test's name says what it checks")]

@@ -1,12 +1,15 @@
-//! What a case needs from a platform, and the settings in which it runs.
+//! What a case has to work with, and the settings in which it runs.
 
+use core::cell::RefCell;
 use core::fmt;
-use core::pin::{Pin, pin};
 use core::sync::atomic::AtomicU64;
 use core::time::Duration;
 
-use uicom::platform::{Platform, Role};
+use uicom::platform::{Ring, Role};
 use uicom::{Channel, Connection, Error, Geometry, Handler, Instant, Listener, OwnedMessage, Wait};
+use uicom_pd::{Doorbells, Pd};
+
+use crate::orders::{Order, Report};
 
 /// The geometry of every connection under test. The system files say the same.
 pub const GEOMETRY: Geometry = Geometry::new(64, DEPTH as usize);
@@ -137,75 +140,92 @@ pub struct Counts {
 /// A connection's shared memory, and a way to ring its server at will.
 pub type Misuse<'a> = dyn FnMut(&[AtomicU64], &dyn Fn()) + 'a;
 
-/// One party's view of its platform.
-pub trait Stage {
-    fn role(&self) -> Role;
-    fn setting(&self) -> Setting;
-    fn platform(&self) -> &'static dyn Platform;
-    fn is_sel4(&self) -> bool;
-    fn has_uintr(&self) -> bool;
-    /// Whether both parties run on one core of seL4's.
-    fn is_one_core(&self) -> bool {
-        false
-    }
+/// One party's part in a case.
+pub struct Stage<'a> {
+    pub pd: Pd,
+    pub role: Role,
+    pub setting: Setting,
     /// Whether to spend more effort.
-    fn is_long(&self) -> bool;
+    pub is_long: bool,
     /// The name that the other party's connections should give.
-    fn other_name(&self) -> &str;
-    fn counts(&self) -> Counts;
-
-    /// Returns once both parties have called it.
-    fn meet(&self);
-    fn sleep(&self, duration: Duration);
-    /// Ends this party, and drops nothing.
-    fn crash(&self);
-
-    /// For the client.
-    fn connect(&self) -> Result<Connection, Error>;
-    /// For the client: connects, hands the connection to `misuse`, and closes it.
-    fn connect_raw(&self, misuse: &mut Misuse<'_>);
-    /// For the server.
-    fn listen(&self) -> Listener;
-
-    fn drive(&self, future: Pin<&mut dyn Future<Output = ()>>);
-    /// Runs `body` while `handler` is installed.
-    fn preempt(
-        &self,
-        handler: &mut (dyn Handler + Send),
-        body: &mut dyn FnMut(),
-    ) -> Result<(), Error>;
+    pub other_name: &'a str,
+    pub conductor: RefCell<&'a mut Channel<Report, Order>>,
 }
 
-impl dyn Stage + '_ {
+impl Stage<'_> {
+    pub fn counts(&self) -> Counts {
+        let counters = self.pd.counters();
+        let rings = |of: Doorbells| [of.user_interrupts, of.notifications, of.endpoint_messages];
+        Counts {
+            sent: rings(counters.sent),
+            received: rings(counters.received),
+            sleeps: counters.sleeps,
+            pauses: counters.pauses,
+            floods: counters.floods,
+        }
+    }
+
+    /// Returns once both parties have called it.
+    pub fn meet(&self) {
+        let order = self.conductor.borrow_mut().call(Report::Meeting);
+        assert_eq!(order, Ok(Order::GoOn));
+    }
+
+    /// For the client.
+    pub fn connect(&self) -> Result<Connection, Error> {
+        Ok(self.pd.connect(&self.setting.service())?)
+    }
+
+    /// For the client: connects, hands the connection to `misuse`, and closes it.
+    pub fn connect_raw(&self, misuse: &mut Misuse<'_>) {
+        let connection = self.connect().unwrap();
+        let ring = || self.pd.platform().ring(connection.link(), Ring::default());
+        misuse(connection.shared_words(), &ring);
+    }
+
+    /// For the server.
+    pub fn listen(&self) -> Listener {
+        self.pd.listen(&self.setting.service()).unwrap()
+    }
+
+    /// Runs `body` while `handler` is installed.
+    pub fn preempt(
+        &self,
+        mut handler: &mut (dyn Handler + Send),
+        body: &mut dyn FnMut(),
+    ) -> Result<(), Error> {
+        Ok(self.pd.with_handler(&mut handler, |_| body())?)
+    }
+
     pub fn is_client(&self) -> bool {
-        self.role() == Role::Client
+        self.role == Role::Client
     }
 
     /// The doorbells that this party rings and receives.
     pub fn doorbells(&self) -> (Doorbell, Doorbell) {
-        let setting = self.setting();
-        match self.role() {
+        let setting = self.setting;
+        match self.role {
             Role::Client => (setting.to_server, setting.to_client),
             Role::Server => (setting.to_client, setting.to_server),
         }
     }
 
     pub fn now(&self) -> Instant {
-        self.platform().now().unwrap()
+        self.pd.now()
     }
 
     pub fn nap(&self) {
-        self.sleep(NAP);
+        self.pd.sleep(NAP).unwrap();
     }
 
     /// This party's end of a new connection, with the setting's wait.
     pub fn connection(&self) -> Connection {
-        let connection = match self.role() {
+        let connection = match self.role {
             Role::Client => self.connect(),
             Role::Server => self.listen().accept(),
         };
         let connection = connection.unwrap();
-        connection.set_wait(self.setting().wait).unwrap();
+        connection.set_wait(self.setting.wait).unwrap();
         connection
     }
 
@@ -217,7 +237,7 @@ impl dyn Stage + '_ {
     /// Neither end is dropped before both have finished, so closing hides no lost wake-up.
     pub fn play(&self, client: impl FnOnce(&mut Numbers), server: impl FnOnce(&mut Numbers)) {
         let mut channel = self.channel();
-        match self.role() {
+        match self.role {
             Role::Client => client(&mut channel),
             Role::Server => server(&mut channel),
         }
@@ -225,11 +245,11 @@ impl dyn Stage + '_ {
     }
 
     pub fn block_on(&self, future: impl Future<Output = ()>) {
-        self.drive(pin!(future));
+        self.pd.block_on(future).unwrap();
     }
 
     pub async fn timeout<F: Future>(&self, after: Duration, future: F) -> Result<F::Output, Error> {
-        uicom::platform::timeout(self.platform(), after, future).await
+        self.pd.timeout(after, future).await
     }
 
     /// Repeats an operation that does not wait, until it finds something.

@@ -2,14 +2,14 @@
 
 use alloc::format;
 use alloc::vec::Vec;
-use core::sync::atomic::AtomicU64;
 use core::sync::atomic::Ordering::SeqCst;
 
 use uicom::heapless;
 use uicom::{Buffer, Channel, Error, Listener, Message, Reply, Subscriber};
+use uicom_pd::Pd;
 
+use crate::access::{is_shown, ledger, pool_of};
 use crate::layout::{MAIN, Name, Offer};
-use crate::world::{World, ask_for_pool};
 
 pub const HANDS: [&str; 3] = ["middle", "last", "outsider"];
 
@@ -64,17 +64,17 @@ pub trait Hand {
     fn peek(&mut self, buffer: Name, field: usize) -> u64;
     fn poke(&mut self, buffer: Name, field: usize, value: u64);
     fn scribble(&mut self, seed: u64);
-    /// Writes to the runner's ledger. Only seL4 can stop that.
+    /// Writes to the runner's ledger, which faults.
     fn trespass(&mut self);
-    /// Whether the root says where a pool is. Only for seL4.
+    /// Whether the system says where a pool is.
     fn is_shown(&mut self, pool: u8) -> bool;
     fn crash(&mut self);
     /// Drops everything.
     fn reset(&mut self);
 }
 
-struct Puppet<W> {
-    world: W,
+struct Puppet {
+    pd: Pd,
     lines: Listener,
     line: Option<Channel<Offer, Buffer>>,
     kept: Vec<Buffer>,
@@ -83,21 +83,21 @@ struct Puppet<W> {
 }
 
 /// Serves for ever.
-pub fn play(world: impl World) -> Result<(), Error> {
+pub fn play(pd: Pd) -> Result<(), Error> {
     let puppet = Puppet {
-        world,
-        lines: world.listen(&format!("{}-line", world.name())),
+        pd,
+        lines: pd.listen(&format!("{}-line", pd.name())).unwrap(),
         line: None,
         kept: Vec::new(),
         owed: Vec::new(),
         subscriber: None,
     };
-    world.listen(world.name()).serve(HandServer::new(puppet))
+    pd.listen(pd.name()).unwrap().serve(HandServer::new(puppet))
 }
 
-impl<W: World> Puppet<W> {
+impl Puppet {
     fn last(&self) -> HandClient {
-        HandClient::new(self.world.connect("last"))
+        HandClient::new(self.pd.connect("last").unwrap())
     }
 
     fn line(&mut self) -> &mut Channel<Offer, Buffer> {
@@ -105,7 +105,7 @@ impl<W: World> Puppet<W> {
     }
 }
 
-impl<W: World> Hand for Puppet<W> {
+impl Hand for Puppet {
     fn echo(&mut self, buffer: Buffer) -> Buffer {
         buffer
     }
@@ -116,7 +116,7 @@ impl<W: World> Hand for Puppet<W> {
     }
 
     fn relay(&mut self, mut buffer: Buffer) -> Buffer {
-        let name = self.world.name();
+        let name = self.pd.name();
         buffer.narrow(4..).unwrap();
         buffer.write_bytes(0, &name.as_bytes()[..1]).unwrap();
         match name {
@@ -157,17 +157,19 @@ impl<W: World> Hand for Puppet<W> {
     }
 
     fn hoard(&mut self, pool: u8) -> usize {
-        let (pool, before) = (self.world.pool(pool).unwrap(), self.kept.len());
+        let (pool, before) = (pool_of(self.pd, pool).unwrap(), self.kept.len());
         (self.kept).extend(core::iter::from_fn(|| pool.try_alloc().ok()).take(100));
         self.kept.len() - before
     }
 
     fn available(&mut self, pool: u8) -> Option<usize> {
-        self.world.pool(pool).map(|pool| pool.available())
+        pool_of(self.pd, pool).map(|pool| pool.available())
     }
 
     fn let_go(&mut self, after: u64) {
-        self.world.sleep(core::time::Duration::from_millis(after));
+        self.pd
+            .sleep(core::time::Duration::from_millis(after))
+            .unwrap();
         self.kept.clear();
     }
 
@@ -215,16 +217,16 @@ impl<W: World> Hand for Puppet<W> {
     }
 
     fn peek(&mut self, buffer: Name, field: usize) -> u64 {
-        self.world.ledger(buffer.pool)[buffer.word(field)].load(SeqCst)
+        ledger(self.pd, buffer.pool)[buffer.word(field)].load(SeqCst)
     }
 
     fn poke(&mut self, buffer: Name, field: usize, value: u64) {
-        self.world.ledger(buffer.pool)[buffer.word(field)].store(value, SeqCst);
+        ledger(self.pd, buffer.pool)[buffer.word(field)].store(value, SeqCst);
     }
 
     fn scribble(&mut self, seed: u64) {
         let mut random = fastrand::Rng::with_seed(seed);
-        for word in self.world.ledger(MAIN) {
+        for word in ledger(self.pd, MAIN) {
             // Small values are the ones that mean something.
             let value = match random.u8(..4) {
                 0 => continue,
@@ -237,17 +239,15 @@ impl<W: World> Hand for Puppet<W> {
     }
 
     fn trespass(&mut self) {
-        let ledger = ask_for_pool(MAIN).unwrap().members[0].ledger as *const AtomicU64;
-        // SAFETY: it is mapped, and only ever used as atomics. The store faults.
-        unsafe { (*ledger).store(0, SeqCst) };
+        pool_of(self.pd, MAIN).unwrap().ledger_words(Some(0))[0].store(0, SeqCst);
     }
 
     fn is_shown(&mut self, pool: u8) -> bool {
-        ask_for_pool(pool).is_ok()
+        is_shown(self.pd, pool)
     }
 
     fn crash(&mut self) {
-        self.world.crash();
+        panic!("asked to crash");
     }
 
     fn reset(&mut self) {

@@ -5,10 +5,10 @@
 
 extern crate alloc;
 
+pub mod access;
 pub mod hand;
 pub mod layout;
 pub mod promises;
-pub mod world;
 
 #[cfg(doctest)]
 #[doc = include_str!("../../../docs/pools.md")]

@@ -1,4 +1,4 @@
-//! Runs the promises on Linux, each in a system of its own, and tests what only Linux has.
+//! What needs threads or a hold on both ends, which only Linux gives.
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::atomic::AtomicU64;
@@ -6,86 +6,10 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::thread;
 use std::time::Duration;
 
-use pool_tests::hand::{self, HANDS};
-use pool_tests::layout::POOLS;
-use pool_tests::promises::{self, Outcome, Rig};
-use pool_tests::world::World;
+use pool_tests::promises::Outcome;
 use uicom::message::{Decoder, Encoder, Shape};
-use uicom::{Buffer, Channel, Connection, Error, Geometry, Instant, Listener, Message, Pool};
-use uicom_host::{Domain, Member, System};
-
-#[derive(Clone, Copy)]
-struct Host(Domain);
-
-impl World for Host {
-    fn name(self) -> &'static str {
-        self.0.name()
-    }
-
-    fn connect(self, service: &str) -> Connection {
-        self.0.connect(service).unwrap()
-    }
-
-    fn listen(self, service: &str) -> Listener {
-        self.0.listen(service).unwrap()
-    }
-
-    fn now(self) -> Instant {
-        self.0.now()
-    }
-
-    fn sleep(self, duration: Duration) {
-        self.0.sleep(duration).unwrap();
-    }
-
-    fn pool(self, number: u8) -> Option<Pool> {
-        self.0.pool(POOLS[usize::from(number)].name).ok()
-    }
-
-    fn ledger(self, pool: u8) -> &'static [AtomicU64] {
-        self.0.tap_pool(POOLS[usize::from(pool)].name).unwrap()
-    }
-
-    fn crash(self) -> ! {
-        self.0.crash();
-        panic!("asked to crash")
-    }
-}
-
-/// The runner of the system of pool.system.
-fn runner() -> Host {
-    let system = System::new();
-    for pool in POOLS {
-        let member = |&(name, credits, limit): &(_, _, Option<u32>)| {
-            (limit.into_iter()).fold(Member::new(name, credits), Member::max_borrowed)
-        };
-        let members = Vec::from_iter(pool.members.iter().map(member));
-        (system.add_pool(pool.name, pool.buffer_size, &members)).unwrap();
-    }
-    for name in HANDS {
-        system.set_options(name, Geometry::new(256, 4));
-        system.set_options(&format!("{name}-line"), Geometry::new(256, 2));
-        let system = system.clone();
-        thread::spawn(move || {
-            loop {
-                let domain = Host(system.domain(name));
-                let _ = thread::spawn(move || hand::play(domain)).join();
-            }
-        });
-    }
-    Host(system.domain("runner"))
-}
-
-macro_rules! tests {
-    ($($topic:ident::$test:ident,)*) => {$(
-        #[test]
-        fn $test() -> Outcome {
-            Rig::run(runner(), promises::$topic::$test)
-        }
-    )*};
-}
-
-pool_tests::with_promises!(tests);
+use uicom::{Buffer, Channel, Error, Geometry, Message};
+use uicom_host::{Member, System};
 
 #[test]
 fn a_member_without_credits_is_told_so_at_once() -> Outcome {

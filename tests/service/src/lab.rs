@@ -6,11 +6,10 @@ use core::time::Duration;
 
 use uicom::heapless::String;
 use uicom::{Caller, Error, Message, Reply, Subscriber};
-use uicom_pd::Shared;
+use uicom_pd::{Pd, Shared};
 
 use crate::peers::AdderClient;
 use crate::types::{Collections, Entry, Figure, Scalars, Text};
-use crate::world::World;
 
 #[uicom::service]
 pub trait Lab {
@@ -113,8 +112,8 @@ impl Side for Desk {
     }
 }
 
-pub struct Bench<W> {
-    world: W,
+pub struct Bench {
+    pd: Pd,
     desk: Desk,
     backend: AdderClient,
     sevens: Vec<u8>,
@@ -123,12 +122,12 @@ pub struct Bench<W> {
     doormen: Vec<(String<16>, Subscriber<Movement>)>,
 }
 
-impl<W: World> Bench<W> {
-    pub fn new(world: W, desk: Desk) -> Self {
+impl Bench {
+    pub fn new(pd: Pd, desk: Desk) -> Self {
         Self {
-            world,
+            pd,
             desk,
-            backend: AdderClient::new(world.connect("backend")),
+            backend: AdderClient::new(pd.connect("backend").unwrap()),
             sevens: Vec::new(),
             stamps: 0,
             notes: Notes::default(),
@@ -143,7 +142,7 @@ impl<W: World> Bench<W> {
     }
 }
 
-impl<W: World> Lab for Bench<W> {
+impl Lab for Bench {
     fn add(&self, a: u64, b: u64) -> u64 {
         a.wrapping_add(b)
     }
@@ -183,8 +182,8 @@ impl<W: World> Lab for Bench<W> {
     }
 
     fn stall(&mut self, time: Duration) {
-        let end = self.world.now() + time;
-        while self.world.now() < end {
+        let end = self.pd.now() + time;
+        while self.pd.now() < end {
             core::hint::spin_loop();
         }
     }

@@ -11,7 +11,6 @@ pub mod promises;
 pub mod raw;
 pub mod stack;
 pub mod types;
-pub mod world;
 
 #[cfg(doctest)]
 #[doc = include_str!("../../../docs/services.md")]
@@ -24,3 +23,7 @@ struct Channels;
 #[cfg(doctest)]
 #[doc = include_str!("../../../docs/topics.md")]
 struct Topics;
+
+#[cfg(doctest)]
+#[doc = include_str!("../../../docs/linux.md")]
+struct Linux;

@@ -5,30 +5,31 @@ use alloc::vec::Vec;
 
 use futures_util::future::join;
 use uicom::{Error, Handler, Message, Select, Server};
+use uicom_pd::Pd;
 
 use crate::lab::{Bench, Desk, LabClient, LabServer, SideServer};
 use crate::raw::{EVENT, OF_ONE_WAY, REFUSAL, REPLY, Raw};
-use crate::world::World;
 
 /// Each serves a lab in its own way.
 pub const LABS: [&str; 5] = ["looped", "preemptive", "selected", "future", "near"];
 
 /// Plays the part that the domain's name says, for ever.
-pub fn play(world: impl World) -> Result<(), Error> {
-    let listener = world.listen(world.name());
-    match world.name() {
+pub fn play(pd: Pd) -> Result<(), Error> {
+    let listener = pd.listen(pd.name()).unwrap();
+    match pd.name() {
         "backend" => listener.serve(AdderServer::new(Sums(0))),
-        "puppet" => listener.serve(PuppetServer::new(Strings(world, Vec::new()))),
-        "liar" => lie(world, listener),
+        "puppet" => listener.serve(PuppetServer::new(Strings(pd, Vec::new()))),
+        "liar" => lie(pd, listener),
         name => {
             let desk = Desk::default();
-            let mut lab = Server::new(listener, LabServer::new(Bench::new(world, desk.clone())))?;
-            let side = world.listen(&format!("{name}-side"));
+            let mut lab = Server::new(listener, LabServer::new(Bench::new(pd, desk.clone())))?;
+            let side = pd.listen(&format!("{name}-side")).unwrap();
             let mut side = Server::new(side, SideServer::new(desk))?;
             match name {
-                "preemptive" => world.with_handler(&mut lab, || side.run()),
+                "preemptive" => pd.with_handler(&mut lab, |_| side.run())?,
                 "future" => {
-                    world.block_on(join(lab.run_async(), side.run_async()));
+                    pd.block_on(join(lab.run_async(), side.run_async()))
+                        .unwrap();
                     Ok(())
                 }
                 "selected" => {
@@ -40,7 +41,7 @@ pub fn play(world: impl World) -> Result<(), Error> {
                         };
                     }
                 }
-                _ => world.with_handler(&mut side, || lab.run()),
+                _ => pd.with_handler(&mut side, |_| lab.run())?,
             }
         }
     }
@@ -72,11 +73,11 @@ pub trait Puppet {
     fn crash(&mut self);
 }
 
-struct Strings<W>(W, Vec<LabClient>);
+struct Strings(Pd, Vec<LabClient>);
 
-impl<W: World> Puppet for Strings<W> {
+impl Puppet for Strings {
     fn visit(&mut self, lab: &str) -> crate::types::Text {
-        let mut lab = LabClient::new(self.0.connect(lab));
+        let mut lab = LabClient::new(self.0.connect(lab).unwrap());
         let name = lab.who().unwrap();
         self.1.push(lab);
         name
@@ -87,7 +88,7 @@ impl<W: World> Puppet for Strings<W> {
     }
 
     fn call_back(&mut self, calls: u64) -> usize {
-        let mut adder = AdderClient::new(self.0.connect("busy"));
+        let mut adder = AdderClient::new(self.0.connect("busy").unwrap());
         let is_right = |&number: &u64| adder.add(number, 1) == Ok(number + 1);
         (0..calls).filter(is_right).count()
     }
@@ -121,9 +122,9 @@ pub enum Lie {
     Chatter,
 }
 
-fn lie(world: impl World, mut listener: uicom::Listener) -> Result<(), Error> {
+fn lie(pd: Pd, mut listener: uicom::Listener) -> Result<(), Error> {
     loop {
-        let mut raw = Raw::server(world, listener.accept()?);
+        let mut raw = Raw::server(pd, listener.accept()?);
         let Some((call, lie)) = raw.take() else {
             continue;
         };

@@ -5,8 +5,7 @@ use core::sync::atomic::Ordering::SeqCst;
 use core::time::Duration;
 
 use uicom::{Channel, Connection, Error, Geometry};
-
-use crate::world::World;
+use uicom_pd::Pd;
 
 pub const CALL: u8 = 0x24;
 pub const ONE_WAY: u8 = 0x25;
@@ -30,8 +29,8 @@ pub struct Taken {
     pub body: u64,
 }
 
-pub struct Raw<W> {
-    world: W,
+pub struct Raw {
+    pd: Pd,
     /// Only to ring, and to learn of the connection's end.
     channel: Channel,
     geometry: Geometry,
@@ -40,10 +39,10 @@ pub struct Raw<W> {
     taken: u64,
 }
 
-impl<W: World> Raw<W> {
-    pub fn client(world: W, connection: Connection) -> Self {
+impl Raw {
+    pub fn client(pd: Pd, connection: Connection) -> Self {
         Self {
-            world,
+            pd,
             geometry: connection.geometry(),
             channel: Channel::new(connection),
             side: 0,
@@ -52,17 +51,17 @@ impl<W: World> Raw<W> {
         }
     }
 
-    pub fn server(world: W, connection: Connection) -> Self {
-        let client = Self::client(world, connection);
+    pub fn server(pd: Pd, connection: Connection) -> Self {
+        let client = Self::client(pd, connection);
         Self { side: 1, ..client }
     }
 
     /// Changes the shared memory, and rings.
     pub fn scribble(&mut self, f: impl FnOnce(&[AtomicU64])) {
-        self.world.with_memory(&mut self.channel, f);
+        f(self.channel.shared_words());
         // A service takes no signals, and only the first few that are untaken ring.
         let signals = TAKEN[self.side] + 1;
-        (self.world).with_memory(&mut self.channel, |words| words[signals].store(0, SeqCst));
+        self.channel.shared_words()[signals].store(0, SeqCst);
         let _ = self.channel.signal();
     }
 
@@ -98,7 +97,7 @@ impl<W: World> Raw<W> {
             if self.has_room() {
                 return true;
             }
-            self.world.sleep(NAP);
+            self.pd.sleep(NAP).unwrap();
         }
         false
     }
@@ -109,7 +108,7 @@ impl<W: World> Raw<W> {
             if let Some(found) = self.try_take() {
                 return Some(found);
             }
-            self.world.sleep(NAP);
+            self.pd.sleep(NAP).unwrap();
         }
         None
     }
@@ -133,7 +132,7 @@ impl<W: World> Raw<W> {
     }
 
     fn read(&mut self, index: usize) -> u64 {
-        (self.world).with_memory(&mut self.channel, |words| words[index].load(SeqCst))
+        self.channel.shared_words()[index].load(SeqCst)
     }
 
     fn slot(&self, writer: usize, number: u64) -> usize {

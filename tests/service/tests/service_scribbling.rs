@@ -1,7 +1,5 @@
 //! A peer rewrites the shared memory at random, between any two steps of the other end.
 
-mod host;
-
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
@@ -10,8 +8,6 @@ use service_tests::lab::{Bench, Desk, LabClient, LabServer};
 use service_tests::types::{Collections, Figure};
 use uicom::{Arm, Error, Geometry, Handler, Progress, Server, Source};
 use uicom_host::{Domain, System};
-
-use host::Host;
 
 const SEEDS: u64 = 1000;
 const STEPS: usize = 60;
@@ -72,7 +68,7 @@ fn neither_end_panics_or_hangs_and_other_clients_are_served() {
         let visitor = Domain::new("visitor");
         let (near, far) = visitor.connect_to(domain, GEOMETRY);
         let tap = visitor.tap(&near).unwrap();
-        let lab = LabServer::new(Bench::new(Host(domain), desk.clone()));
+        let lab = LabServer::new(Bench::new(domain.into(), desk.clone()));
         let mut server = Server::with_connection(far, lab).unwrap();
         let (honest, far) = visitor.connect_to(domain, GEOMETRY);
         server.add(far).unwrap();

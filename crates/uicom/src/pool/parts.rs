@@ -16,6 +16,18 @@ use crate::wait::Expiry;
 pub struct Pool(pub(super) &'static PoolParts);
 
 impl Pool {
+    /// For tests that play a hostile member: the buffers' memory. Its layout is not API.
+    #[doc(hidden)]
+    pub fn data_words(self) -> &'static [AtomicU64] {
+        self.0.data
+    }
+
+    /// The same for a member's ledger, or else our own, which alone is mapped writable.
+    #[doc(hidden)]
+    pub fn ledger_words(self, member: Option<usize>) -> &'static [AtomicU64] {
+        self.ledgers().words_of(member)
+    }
+
     #[inline(always)]
     pub(super) fn ledgers(self) -> &'static Ledgers<'static> {
         &self.0.ledgers

@@ -28,13 +28,14 @@ fn main(pd: Pd) {
     };
     for (setting_index, setting) in Setting::all().enumerate() {
         let lacking = setting.needs_uintr() && !pd.has_uintr()
-            || setting.needs_waitpkg() && !pd.has_waitpkg();
+            || setting.needs_waitpkg() && !pd.has_waitpkg()
+            || setting.uses(Doorbell::Endpoint) && !cfg!(uicom_sel4);
         if lacking {
             continue;
         }
         let (mut client, mut server) = (None, None);
         for (case_index, case) in cases::all().enumerate() {
-            if !case.runs_in(setting, true) {
+            if !case.runs_in(setting) {
                 continue;
             }
             let order = Order::Play {
@@ -57,7 +58,7 @@ fn main(pd: Pd) {
         }
     }
 
-    if !pd.has_uintr() {
+    if cfg!(uicom_sel4) && !pd.has_uintr() {
         suite.run("a_doorbell_that_the_cpu_lacks_is_refused", || {
             let denied = pd.connect("uintr").unwrap_err();
             assert_eq!(denied.error(), Error::Unsupported(Feature::Uintr));

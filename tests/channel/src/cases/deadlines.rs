@@ -19,7 +19,7 @@ cases! {
         a_deadline_that_is_used_once_never_hides_a_message;
 }
 
-fn every_wait_times_out_and_loses_nothing(stage: &dyn Stage) {
+fn every_wait_times_out_and_loses_nothing(stage: &Stage) {
     // The first that finds no room, after one number in a slot of its own.
     const LAST: u64 = RINGFUL - SLOTFUL + 1;
     stage.play(
@@ -59,7 +59,7 @@ fn every_wait_times_out_and_loses_nothing(stage: &dyn Stage) {
     );
 }
 
-fn a_late_answer_is_not_taken_for_the_next(stage: &dyn Stage) {
+fn a_late_answer_is_not_taken_for_the_next(stage: &Stage) {
     stage.play(
         |client| {
             stage.assert_times_out(|after| {
@@ -77,7 +77,7 @@ fn a_late_answer_is_not_taken_for_the_next(stage: &dyn Stage) {
 }
 
 /// The load is signals on the very connection, and messages on another.
-fn a_deadline_passes_under_load(stage: &dyn Stage) {
+fn a_deadline_passes_under_load(stage: &Stage) {
     let mut other = stage.channel::<u64, u64>();
     let mut channel = stage.channel::<u64, u64>();
     if stage.is_client() {
@@ -88,13 +88,13 @@ fn a_deadline_passes_under_load(stage: &dyn Stage) {
         while channel.try_recv() == Err(Error::Empty) {
             (0..4).for_each(|_| channel.signal().unwrap());
             let _ = other.try_send(1);
-            stage.sleep(BRIEFLY / 8);
+            stage.pd.sleep(BRIEFLY / 8).unwrap();
         }
     }
     stage.meet();
 }
 
-fn what_is_there_is_taken_whatever_the_deadline(stage: &dyn Stage) {
+fn what_is_there_is_taken_whatever_the_deadline(stage: &Stage) {
     stage.play(
         |client| {
             let past = stage.now();
@@ -113,7 +113,7 @@ fn what_is_there_is_taken_whatever_the_deadline(stage: &dyn Stage) {
 }
 
 /// The next call needs room in one ring, and its answer needs the room of late answers in the other.
-fn abandoned_calls_do_not_jam_the_rings(stage: &dyn Stage) {
+fn abandoned_calls_do_not_jam_the_rings(stage: &Stage) {
     stage.play(
         |client| {
             for _ in 0..DEPTH {
@@ -129,7 +129,7 @@ fn abandoned_calls_do_not_jam_the_rings(stage: &dyn Stage) {
     );
 }
 
-fn endless_work_ends_at_its_deadline(stage: &dyn Stage) {
+fn endless_work_ends_at_its_deadline(stage: &Stage) {
     let mut channel = stage.channel::<u64, u64>();
     if stage.is_client() {
         stage.assert_times_out(|after| channel.post_batch_until(0.., after));
@@ -144,7 +144,7 @@ fn endless_work_ends_at_its_deadline(stage: &dyn Stage) {
 }
 
 /// The parties go in step, so each operation finds what it needs and has no cause to read the clock.
-fn a_loop_that_never_waits_ends_at_its_deadline(stage: &dyn Stage) {
+fn a_loop_that_never_waits_ends_at_its_deadline(stage: &Stage) {
     const MOST: usize = 64;
     let mut channel = stage.channel::<u64, u64>();
     let past = stage.now();
@@ -172,7 +172,7 @@ fn a_loop_that_never_waits_ends_at_its_deadline(stage: &dyn Stage) {
     assert!(results.contains(&Err(Error::TimedOut)));
 }
 
-fn a_deadline_that_is_used_once_never_hides_a_message(stage: &dyn Stage) {
+fn a_deadline_that_is_used_once_never_hides_a_message(stage: &Stage) {
     let distinct = |number| stage.now() - BRIEFLY + Duration::from_nanos(number);
     stage.play(
         |client| client.post_batch(0..3 * RINGFUL).unwrap(),

@@ -15,10 +15,10 @@ cases! {
 }
 
 /// `count` rings of `doorbell`, and none of any other.
-fn only(stage: &dyn Stage, doorbell: Doorbell, count: u64) -> Rings {
+fn only(stage: &Stage, doorbell: Doorbell, count: u64) -> Rings {
     match doorbell {
         Doorbell::Frame => [0; 3],
-        Doorbell::Auto if stage.has_uintr() && !stage.is_one_core() => [count, 0, 0],
+        Doorbell::Auto if stage.pd.has_uintr() && stage.pd.cpus() > 1 => [count, 0, 0],
         Doorbell::Uintr | Doorbell::OsseUintr => [count, 0, 0],
         Doorbell::Auto | Doorbell::Notification => [0, count, 0],
         Doorbell::Endpoint => [0, 0, count],
@@ -30,13 +30,13 @@ fn less(later: Rings, earlier: Rings) -> Rings {
 }
 
 /// The doorbells that this party rings during `body`.
-fn sent_by(stage: &dyn Stage, body: impl FnOnce()) -> Rings {
+fn sent_by(stage: &Stage, body: impl FnOnce()) -> Rings {
     let before = stage.counts().sent;
     body();
     less(stage.counts().sent, before)
 }
 
-fn the_named_doorbell_is_the_one_that_rings(stage: &dyn Stage) {
+fn the_named_doorbell_is_the_one_that_rings(stage: &Stage) {
     const CALLS: u64 = 4;
     let mut channel = stage.channel::<u64, u64>();
     // A new end takes what is there without a doorbell, until it has found nothing.
@@ -52,7 +52,7 @@ fn the_named_doorbell_is_the_one_that_rings(stage: &dyn Stage) {
     // A party that the host holds up may find a message before its doorbell, which could then
     // coalesce with the next. Nothing holds up the machine that has user interrupts.
     let once_rung = |number| {
-        while !stage.has_uintr() && !has_received(number + 1) {
+        while !stage.pd.has_uintr() && !has_received(number + 1) {
             stage.nap();
         }
         number
@@ -69,10 +69,7 @@ fn the_named_doorbell_is_the_one_that_rings(stage: &dyn Stage) {
     assert!(has_received(CALLS), "a message had no doorbell of its own");
     stage.meet();
 
-    let spins = matches!(
-        stage.setting().wait,
-        Wait::Poll | Wait::Umwait | Wait::Yield
-    );
+    let spins = matches!(stage.setting.wait, Wait::Poll | Wait::Umwait | Wait::Yield);
     let expected = match outgoing {
         Doorbell::Auto if spins => 0,
         Doorbell::Auto => sent.iter().sum::<u64>().min(CALLS),
@@ -81,10 +78,10 @@ fn the_named_doorbell_is_the_one_that_rings(stage: &dyn Stage) {
     assert_eq!(sent, only(stage, outgoing, expected));
 }
 
-fn the_named_wait_is_the_one_used(stage: &dyn Stage) {
+fn the_named_wait_is_the_one_used(stage: &Stage) {
     stage.play(
         |client| {
-            let (wait, polled) = (stage.setting().wait, stage.doorbells().1 == Doorbell::Frame);
+            let (wait, polled) = (stage.setting.wait, stage.doorbells().1 == Doorbell::Frame);
             let sleeps = wait == Wait::Block || (wait == Wait::Adaptive && !polled);
             let pauses = matches!(wait, Wait::Tpause | Wait::Umwait);
             let before = stage.counts();
@@ -106,7 +103,7 @@ fn the_named_wait_is_the_one_used(stage: &dyn Stage) {
     );
 }
 
-fn a_batch_rings_once(stage: &dyn Stage) {
+fn a_batch_rings_once(stage: &Stage) {
     stage.play(
         |client| {
             stage.nap();
@@ -121,7 +118,7 @@ fn a_batch_rings_once(stage: &dyn Stage) {
     );
 }
 
-fn only_the_last_message_of_a_slot_rings_for_room(stage: &dyn Stage) {
+fn only_the_last_message_of_a_slot_rings_for_room(stage: &Stage) {
     stage.play(
         |client| {
             client.post_batch(0..RINGFUL).unwrap();
@@ -142,7 +139,7 @@ fn only_the_last_message_of_a_slot_rings_for_room(stage: &dyn Stage) {
 }
 
 /// The server asks for a ring, as it would before sleeping.
-fn a_sleeper_is_rung_once_under_auto(stage: &dyn Stage) {
+fn a_sleeper_is_rung_once_under_auto(stage: &Stage) {
     stage.play(
         |client| {
             let burst = |client: &mut Numbers| {
@@ -171,7 +168,7 @@ fn a_sleeper_is_rung_once_under_auto(stage: &dyn Stage) {
     );
 }
 
-fn signals_that_are_not_taken_stop_ringing(stage: &dyn Stage) {
+fn signals_that_are_not_taken_stop_ringing(stage: &Stage) {
     stage.play(
         |client| {
             let expected = only(stage, stage.doorbells().0, 9);
@@ -193,7 +190,7 @@ fn signals_that_are_not_taken_stop_ringing(stage: &dyn Stage) {
     );
 }
 
-fn a_wait_that_cannot_work_is_refused(stage: &dyn Stage) {
+fn a_wait_that_cannot_work_is_refused(stage: &Stage) {
     let connection = stage.connection();
     let block = match stage.doorbells().1 {
         Doorbell::Frame => Err(Error::Unsupported(Feature::Doorbell)),
@@ -201,7 +198,7 @@ fn a_wait_that_cannot_work_is_refused(stage: &dyn Stage) {
     };
     assert_eq!(connection.set_wait(Wait::Block).map(drop), block);
     // Both emulators have either both features or neither.
-    let pause = match stage.has_uintr() {
+    let pause = match stage.pd.has_uintr() {
         true => Ok(()),
         false => Err(Error::Unsupported(Feature::Waitpkg)),
     };

@@ -46,7 +46,7 @@ fn assert_over(channel: &mut Numbers, error: Error) {
     assert_eq!(batch, 0..9);
 }
 
-fn a_sender_blocked_on_a_full_ring_gets_its_message_back(stage: &dyn Stage) {
+fn a_sender_blocked_on_a_full_ring_gets_its_message_back(stage: &Stage) {
     let mut channel = stage.channel::<u64, u64>();
     if stage.is_client() {
         channel.post_batch(0..RINGFUL).unwrap();
@@ -60,7 +60,7 @@ fn a_sender_blocked_on_a_full_ring_gets_its_message_back(stage: &dyn Stage) {
     }
 }
 
-fn closing_ends_a_wait_after_the_last_message(stage: &dyn Stage) {
+fn closing_ends_a_wait_after_the_last_message(stage: &Stage) {
     let mut channel = stage.channel::<u64, u64>();
     if stage.is_client() {
         assert_eq!(channel.wait(), Err(Error::Closed));
@@ -72,7 +72,7 @@ fn closing_ends_a_wait_after_the_last_message(stage: &dyn Stage) {
     }
 }
 
-fn a_crash_ends_a_call_that_may_have_arrived(stage: &dyn Stage) {
+fn a_crash_ends_a_call_that_may_have_arrived(stage: &Stage) {
     let mut channel = stage.channel::<u64, u64>();
     if stage.is_client() {
         let failed = channel.call(1).unwrap_err();
@@ -82,11 +82,11 @@ fn a_crash_ends_a_call_that_may_have_arrived(stage: &dyn Stage) {
     } else {
         assert_eq!(channel.recv(), Ok(1));
         stage.nap();
-        stage.crash();
+        panic!("as the case asks");
     }
 }
 
-fn a_message_left_in_the_ring_comes_back(stage: &dyn Stage) {
+fn a_message_left_in_the_ring_comes_back(stage: &Stage) {
     let mut channel = stage.channel::<u64, u64>();
     if stage.is_client() {
         channel.post(1).unwrap();
@@ -101,7 +101,7 @@ fn a_message_left_in_the_ring_comes_back(stage: &dyn Stage) {
     }
 }
 
-fn another_type_ends_the_connection_at_both_ends(stage: &dyn Stage) {
+fn another_type_ends_the_connection_at_both_ends(stage: &Stage) {
     if stage.is_client() {
         let mut channel = stage.channel::<i64, u64>();
         let failed = channel.call(-1).unwrap_err();
@@ -116,7 +116,7 @@ fn another_type_ends_the_connection_at_both_ends(stage: &dyn Stage) {
     }
 }
 
-fn a_peer_that_is_cut_off_is_told(stage: &dyn Stage) {
+fn a_peer_that_is_cut_off_is_told(stage: &Stage) {
     stage.play(
         |client| {
             client.post(1).unwrap();

@@ -18,7 +18,7 @@ cases! {
         a_source_that_is_always_ready_does_not_defeat_a_timeout;
 }
 
-fn every_operation_is_a_future(stage: &dyn Stage) {
+fn every_operation_is_a_future(stage: &Stage) {
     let count = 2 * DEPTH + 1;
     stage.block_on(async {
         if stage.is_client() {
@@ -51,7 +51,7 @@ fn every_operation_is_a_future(stage: &dyn Stage) {
     });
 }
 
-fn a_dropped_future_loses_nothing(stage: &dyn Stage) {
+fn a_dropped_future_loses_nothing(stage: &Stage) {
     stage.play(
         |client| {
             stage.block_on(async {
@@ -76,7 +76,7 @@ fn a_dropped_future_loses_nothing(stage: &dyn Stage) {
     );
 }
 
-fn futures_of_two_channels_run_together(stage: &dyn Stage) {
+fn futures_of_two_channels_run_together(stage: &Stage) {
     let [mut first, mut second]: [Numbers; 2] = [stage.channel(), stage.channel()];
     if stage.is_client() {
         stage.nap();
@@ -102,7 +102,7 @@ fn futures_of_two_channels_run_together(stage: &dyn Stage) {
     stage.meet();
 }
 
-fn block_on_sleeps_while_it_waits(stage: &dyn Stage) {
+fn block_on_sleeps_while_it_waits(stage: &Stage) {
     stage.play(
         |client| {
             let mut polls = 0;
@@ -122,7 +122,7 @@ fn block_on_sleeps_while_it_waits(stage: &dyn Stage) {
     );
 }
 
-fn closing_ends_a_future(stage: &dyn Stage) {
+fn closing_ends_a_future(stage: &Stage) {
     let mut channel: Channel<u64> = stage.channel();
     if stage.is_client() {
         stage.block_on(async {
@@ -139,7 +139,7 @@ fn closing_ends_a_future(stage: &dyn Stage) {
     }
 }
 
-fn a_source_that_is_always_ready_does_not_defeat_a_timeout(stage: &dyn Stage) {
+fn a_source_that_is_always_ready_does_not_defeat_a_timeout(stage: &Stage) {
     stage.play(
         |client| {
             stage.block_on(async {
@@ -153,7 +153,7 @@ fn a_source_that_is_always_ready_does_not_defeat_a_timeout(stage: &dyn Stage) {
                     Err::<(), _>(Error::TimedOut)
                 );
                 let end = stage.now() + BRIEFLY;
-                let at_once = || uicom::platform::timeout(stage.platform(), end, async {});
+                let at_once = || uicom::platform::timeout(stage.pd.platform(), end, async {});
                 while at_once().await.is_ok() {}
                 assert!(stage.now() >= end);
             });

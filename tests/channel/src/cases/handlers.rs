@@ -19,10 +19,14 @@ cases! {
 
 /// Spins, with `handler` installed, until `done`. With no doorbell it must be refused, and is
 /// polled instead.
-fn spin_under(stage: &dyn Stage, handler: &mut (impl Handler + Send), done: &dyn Fn() -> bool) {
+fn spin_under(stage: &Stage, handler: &mut (impl Handler + Send), done: &dyn Fn() -> bool) {
     let installed = stage.preempt(handler, &mut || {
         while !done() {
-            core::hint::spin_loop();
+            // There a handler runs only while the main thread waits.
+            match cfg!(uicom_microkit) {
+                true => stage.nap(),
+                false => core::hint::spin_loop(),
+            }
         }
     });
     if stage.doorbells().1 != Doorbell::Frame {
@@ -35,7 +39,7 @@ fn spin_under(stage: &dyn Stage, handler: &mut (impl Handler + Send), done: &dyn
     }
 }
 
-fn a_handler_runs_in_a_loop_until_its_peer_is_gone(stage: &dyn Stage) {
+fn a_handler_runs_in_a_loop_until_its_peer_is_gone(stage: &Stage) {
     let mut channel: Numbers = stage.channel();
     if stage.is_client() {
         stage.nap();
@@ -45,7 +49,7 @@ fn a_handler_runs_in_a_loop_until_its_peer_is_gone(stage: &dyn Stage) {
     }
 }
 
-fn a_signal_preempts_and_its_handler_cannot_wait(stage: &dyn Stage) {
+fn a_signal_preempts_and_its_handler_cannot_wait(stage: &Stage) {
     let mut channel: Numbers = stage.channel();
     if stage.is_client() {
         for _ in 0..2 {
@@ -70,7 +74,7 @@ fn a_signal_preempts_and_its_handler_cannot_wait(stage: &dyn Stage) {
 }
 
 /// Some were sent before the handler was installed, and so never ring.
-fn messages_preempt_in_order(stage: &dyn Stage) {
+fn messages_preempt_in_order(stage: &Stage) {
     let (mut channel, count): (Numbers, _) = (stage.channel(), 3 * DEPTH);
     if stage.is_client() {
         channel.post_batch(0..DEPTH).unwrap();
@@ -86,7 +90,7 @@ fn messages_preempt_in_order(stage: &dyn Stage) {
     }
 }
 
-fn calls_are_answered_preemptively(stage: &dyn Stage) {
+fn calls_are_answered_preemptively(stage: &Stage) {
     let mut channel: Numbers = stage.channel();
     if stage.is_client() {
         (0..3).for_each(|number| assert_eq!(channel.call(number), Ok(10 * number)));
@@ -103,7 +107,7 @@ fn calls_are_answered_preemptively(stage: &dyn Stage) {
 }
 
 /// Once the client has sent its last, only its reading can start the handler again.
-fn a_handler_with_no_room_to_answer_resumes(stage: &dyn Stage) {
+fn a_handler_with_no_room_to_answer_resumes(stage: &Stage) {
     let (mut channel, count): (Numbers, _) = (stage.channel(), 2 * DEPTH);
     if stage.is_client() {
         channel.post_batch(0..count).unwrap();
@@ -121,7 +125,7 @@ fn a_handler_with_no_room_to_answer_resumes(stage: &dyn Stage) {
     }
 }
 
-fn a_channel_works_on_after_its_handler(stage: &dyn Stage) {
+fn a_channel_works_on_after_its_handler(stage: &Stage) {
     let mut channel: Numbers = stage.channel();
     if stage.is_client() {
         channel.post(1).unwrap();

@@ -21,14 +21,14 @@ cases! {
 
 const STRIKES: u32 = 48;
 
-fn rounds(stage: &dyn Stage) -> u64 {
-    let rounds = if stage.is_sel4() { 16 } else { 200 };
-    if stage.is_long() { 50 * rounds } else { rounds }
+fn rounds(stage: &Stage) -> u64 {
+    let rounds = if cfg!(uicom_sel4) { 16 } else { 200 };
+    if stage.is_long { 50 * rounds } else { rounds }
 }
 
 /// Runs `attack` as the client of a server, and gives the server's party the service afterwards.
 fn besiege(
-    stage: &dyn Stage,
+    stage: &Stage,
     preemptive: bool,
     attack: impl FnOnce(&mut dyn FnMut()),
 ) -> Option<Honest> {
@@ -59,7 +59,7 @@ fn besiege(
     Some(core::mem::take(server.service_mut()))
 }
 
-fn outlive_scribblers(stage: &dyn Stage, preemptive: bool) {
+fn outlive_scribblers(stage: &Stage, preemptive: bool) {
     let service = besiege(stage, preemptive, |honest_call| {
         let script = vandal::calls();
         for seed in 0..rounds(stage) {
@@ -88,15 +88,15 @@ fn outlive_scribblers(stage: &dyn Stage, preemptive: bool) {
     }
 }
 
-fn a_server_outlives_scribblers(stage: &dyn Stage) {
+fn a_server_outlives_scribblers(stage: &Stage) {
     outlive_scribblers(stage, false);
 }
 
-fn a_preemptive_server_outlives_scribblers(stage: &dyn Stage) {
+fn a_preemptive_server_outlives_scribblers(stage: &Stage) {
     outlive_scribblers(stage, true);
 }
 
-fn a_channel_outlives_scribblers(stage: &dyn Stage) {
+fn a_channel_outlives_scribblers(stage: &Stage) {
     let (script, mut received) = (vandal::parcels(), 0);
     for seed in 0..rounds(stage) {
         if stage.is_client() {
@@ -153,7 +153,7 @@ fn suffer(mut channel: Channel<Parcel>, seed: u64) -> u64 {
 }
 
 /// It sends until both rings are full, reads nothing, and stays.
-fn a_client_that_goes_silent_holds_up_nobody(stage: &dyn Stage) {
+fn a_client_that_goes_silent_holds_up_nobody(stage: &Stage) {
     for preemptive in [false, true] {
         besiege(stage, preemptive, |honest_call| {
             let mut script = vandal::calls();
@@ -176,7 +176,7 @@ fn a_client_that_goes_silent_holds_up_nobody(stage: &dyn Stage) {
     }
 }
 
-fn a_flood_of_doorbells_holds_up_nobody(stage: &dyn Stage) {
+fn a_flood_of_doorbells_holds_up_nobody(stage: &Stage) {
     for preemptive in [false, true] {
         besiege(stage, preemptive, |honest_call| {
             stage.connect_raw(&mut |_, ring| {
@@ -191,7 +191,7 @@ fn a_flood_of_doorbells_holds_up_nobody(stage: &dyn Stage) {
 }
 
 /// The flood goes on until the victim has timed out and dropped the connection.
-fn a_deadline_passes_in_a_flood(stage: &dyn Stage) {
+fn a_deadline_passes_in_a_flood(stage: &Stage) {
     if stage.is_client() {
         let script = vandal::parcels();
         stage.connect_raw(&mut |words, ring| {

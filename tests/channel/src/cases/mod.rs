@@ -8,7 +8,7 @@ use crate::stage::{Doorbell, Setting, Stage};
 #[derive(Clone, Copy)]
 pub struct Case {
     pub name: &'static str,
-    pub play: fn(&dyn Stage),
+    pub play: fn(&Stage),
     pub scope: Scope,
 }
 
@@ -23,19 +23,19 @@ pub enum Scope {
     EachDoorbell,
     /// One for each doorbell that is meant for a peer that is not trusted.
     Untrusted,
-    /// One for each doorbell, on seL4 alone.
-    Sel4,
+    /// One for each doorbell that both directions have.
+    Alike,
 }
 
 impl Case {
-    pub fn runs_in(&self, setting: Setting, on_sel4: bool) -> bool {
+    pub fn runs_in(&self, setting: Setting) -> bool {
         let once = setting.wait == Wait::Adaptive;
         let alike = setting.to_server == setting.to_client;
         match self.scope {
             Scope::Everywhere | Scope::Fatal => setting.is_valid(),
             Scope::EachDoorbell => once,
             Scope::Untrusted => once && alike && !setting.uses(Doorbell::Endpoint),
-            Scope::Sel4 => once && alike && on_sel4,
+            Scope::Alike => once && alike,
         }
     }
 }
@@ -51,6 +51,8 @@ macro_rules! cases {
     };
 }
 
+#[cfg(uicom_sel4)]
+mod abandoning;
 mod deadlines;
 mod doorbells;
 mod endings;
@@ -71,6 +73,8 @@ pub fn all() -> impl Iterator<Item = &'static Case> {
         futures::CASES,
         handlers::CASES,
         set_up::CASES,
+        #[cfg(uicom_sel4)]
+        abandoning::CASES,
         hostile::CASES,
     ]
     .into_iter()

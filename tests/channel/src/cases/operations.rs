@@ -21,7 +21,7 @@ cases! {
         a_message_in_the_way_of_an_answer_is_kept;
 }
 
-fn signals_coalesce_and_end_a_wait(stage: &dyn Stage) {
+fn signals_coalesce_and_end_a_wait(stage: &Stage) {
     stage.play(
         |client| {
             (0..3).for_each(|_| client.signal().unwrap());
@@ -39,7 +39,7 @@ fn signals_coalesce_and_end_a_wait(stage: &dyn Stage) {
     );
 }
 
-fn send_returns_once_received(stage: &dyn Stage) {
+fn send_returns_once_received(stage: &Stage) {
     stage.play(
         |client| {
             client.send(7).unwrap();
@@ -58,7 +58,7 @@ fn send_returns_once_received(stage: &dyn Stage) {
 }
 
 /// The sender waits for room and the receiver for messages, over several laps of the ring.
-fn messages_arrive_once_and_in_order(stage: &dyn Stage) {
+fn messages_arrive_once_and_in_order(stage: &Stage) {
     let count = 2 * DEPTH + 1;
     stage.play(
         |client| {
@@ -74,7 +74,7 @@ fn messages_arrive_once_and_in_order(stage: &dyn Stage) {
     );
 }
 
-fn every_way_to_answer_answers_a_call(stage: &dyn Stage) {
+fn every_way_to_answer_answers_a_call(stage: &Stage) {
     stage.play(
         |client| {
             stage.nap();
@@ -94,7 +94,7 @@ fn every_way_to_answer_answers_a_call(stage: &dyn Stage) {
     );
 }
 
-fn batches_keep_their_order(stage: &dyn Stage) {
+fn batches_keep_their_order(stage: &Stage) {
     let count = 2 * RINGFUL + 1;
     stage.play(
         |client| {
@@ -118,7 +118,7 @@ fn batches_keep_their_order(stage: &dyn Stage) {
     );
 }
 
-fn a_service_answers(stage: &dyn Stage) {
+fn a_service_answers(stage: &Stage) {
     let connection = stage.connection();
     if stage.is_client() {
         let mut client = TargetClient::new(connection);
@@ -128,12 +128,12 @@ fn a_service_answers(stage: &dyn Stage) {
     } else {
         let service = TargetServer::new(Honest::default());
         let mut server = Server::with_connection(connection, service).unwrap();
-        server.set_wait(stage.setting().wait).unwrap();
+        server.set_wait(stage.setting.wait).unwrap();
         assert_eq!(server.run(), Ok(()));
     }
 }
 
-fn a_full_ring_gives_the_message_back(stage: &dyn Stage) {
+fn a_full_ring_gives_the_message_back(stage: &Stage) {
     stage.play(
         |client| {
             (0..DEPTH).for_each(|number| client.try_send(number).unwrap());
@@ -158,7 +158,7 @@ fn a_full_ring_gives_the_message_back(stage: &dyn Stage) {
     );
 }
 
-fn signals_and_messages_are_apart(stage: &dyn Stage) {
+fn signals_and_messages_are_apart(stage: &Stage) {
     stage.play(
         |client| {
             client.post(1).unwrap();
@@ -182,7 +182,7 @@ fn signals_and_messages_are_apart(stage: &dyn Stage) {
     );
 }
 
-fn what_is_too_large_comes_back(stage: &dyn Stage) {
+fn what_is_too_large_comes_back(stage: &Stage) {
     type Bytes = Vec<u8, 100>;
     let bytes = |len| Bytes::from_iter((0..).take(len));
     // Its length takes the 64th byte.
@@ -209,7 +209,7 @@ fn what_is_too_large_comes_back(stage: &dyn Stage) {
     stage.meet();
 }
 
-fn a_message_in_the_way_of_an_answer_is_kept(stage: &dyn Stage) {
+fn a_message_in_the_way_of_an_answer_is_kept(stage: &Stage) {
     stage.play(
         |client| {
             stage.meet();

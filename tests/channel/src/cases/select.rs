@@ -9,7 +9,7 @@ cases! {
     EachDoorbell: select_takes_busy_sources_in_turn, select_wakes_for_room;
 }
 
-fn select_wakes_for_whichever_is_ready(stage: &dyn Stage) {
+fn select_wakes_for_whichever_is_ready(stage: &Stage) {
     let [mut first, mut second]: [Numbers; 2] = [stage.channel(), stage.channel()];
     if stage.is_client() {
         stage.meet();
@@ -26,7 +26,7 @@ fn select_wakes_for_whichever_is_ready(stage: &dyn Stage) {
         stage.meet();
     } else {
         let mut listener = stage.listen();
-        let mut select = Select::with_wait(stage.setting().wait);
+        let mut select = Select::with_wait(stage.setting.wait);
         stage.assert_times_out(|after| select.ready_until(&mut [&mut first, &mut second], after));
         for expected in [1, 0, 2, 1] {
             stage.meet();
@@ -43,7 +43,7 @@ fn select_wakes_for_whichever_is_ready(stage: &dyn Stage) {
     }
 }
 
-fn select_takes_busy_sources_in_turn(stage: &dyn Stage) {
+fn select_takes_busy_sources_in_turn(stage: &Stage) {
     let mut channels: [Numbers; 3] = core::array::from_fn(|_| stage.channel());
     for channel in &mut channels {
         if stage.is_client() {
@@ -73,7 +73,7 @@ fn select_takes_busy_sources_in_turn(stage: &dyn Stage) {
     stage.meet();
 }
 
-fn select_wakes_for_room(stage: &dyn Stage) {
+fn select_wakes_for_room(stage: &Stage) {
     stage.play(
         |client| {
             client.post_batch(0..RINGFUL).unwrap();

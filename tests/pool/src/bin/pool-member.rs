@@ -1,4 +1,4 @@
-//! Every domain of pool.system. The runner runs the promises.
+//! Every domain of both systems. The runner runs the promises.
 
 #![no_std]
 #![cfg_attr(not(test), no_main)]
@@ -13,18 +13,10 @@ fn main(pd: Pd) -> Result<(), uicom::Error> {
         return pool_tests::hand::play(pd);
     }
     let mut suite = Suite::new(pd);
-    macro_rules! run {
-        ($($topic:ident::$test:ident,)*) => {
-            $(suite.run(stringify!($test), || Rig::run(pd, promises::$topic::$test));)*
-        };
-    }
-    pool_tests::with_promises!(run);
-    run! {
-        mappings::a_buffer_has_one_physical_address_at_every_member,
-        mappings::a_device_is_shown_no_stale_byte_and_its_writes_are_kept,
-        mappings::a_device_can_fill_a_buffer_that_was_never_zeroed,
-        mappings::a_member_cannot_write_anothers_ledger,
-        mappings::the_root_shows_a_pool_only_to_its_members,
+    let is_contiguous = pd.pool("main")?.try_alloc()?.phys_addr().is_some();
+    let physical = promises::PHYSICAL.iter().filter(|_| is_contiguous);
+    for (name, test) in promises::PORTABLE.iter().chain(physical) {
+        suite.run(name, || Rig::run(pd, *test));
     }
     Ok(())
 }

@@ -6,9 +6,8 @@ use uicom::{Buffer, Channel, Error};
 
 use super::{BRIEFLY, Outcome, PATIENTLY, Rig};
 use crate::layout::{ENTRY, LENT, MAIN, Name};
-use crate::world::World;
 
-pub fn a_member_that_hoards_takes_only_its_own_share(rig: &mut Rig<impl World>) -> Outcome {
+pub fn a_member_that_hoards_takes_only_its_own_share(rig: &mut Rig) -> Outcome {
     assert_eq!((rig.middle.hoard(MAIN)?, rig.last.hoard(MAIN)?), (2, 0));
     assert_eq!((rig.main.credits(), rig.main.available()), (4, 4));
     let mut all: Vec<_> = (0..4).map(|_| rig.filled(b"")).collect();
@@ -21,7 +20,7 @@ pub fn a_member_that_hoards_takes_only_its_own_share(rig: &mut Rig<impl World>) 
     Ok(())
 }
 
-pub fn a_drop_anywhere_gives_the_credit_back(rig: &mut Rig<impl World>) -> Outcome {
+pub fn a_drop_anywhere_gives_the_credit_back(rig: &mut Rig) -> Outcome {
     let mut line: Channel<Buffer> = rig.line("middle")?;
     let here = rig.filled(b"here");
     line.try_send(rig.filled(b"in flight"))?;
@@ -40,19 +39,19 @@ pub fn a_drop_anywhere_gives_the_credit_back(rig: &mut Rig<impl World>) -> Outco
     Ok(())
 }
 
-pub fn alloc_waits_for_a_drop_or_its_deadline(rig: &mut Rig<impl World>) -> Outcome {
+pub fn alloc_waits_for_a_drop_or_its_deadline(rig: &mut Rig) -> Outcome {
     for _ in 0..4 {
         rig.middle.keep(rig.main.alloc()?)?;
     }
-    let start = rig.world.now();
+    let start = rig.pd.now();
     assert_eq!(rig.main.alloc_until(BRIEFLY).unwrap_err(), Error::TimedOut);
-    assert!(rig.world.now() >= start + BRIEFLY);
+    assert!(rig.pd.now() >= start + BRIEFLY);
     rig.middle.let_go(5)?;
     rig.main.alloc_until(PATIENTLY)?;
     Ok(())
 }
 
-pub fn a_member_cannot_borrow_past_its_limit(rig: &mut Rig<impl World>) -> Outcome {
+pub fn a_member_cannot_borrow_past_its_limit(rig: &mut Rig) -> Outcome {
     let (pool, mut line) = (rig.pool(LENT), rig.line::<Buffer>("middle")?);
     for _ in 0..20 {
         rig.middle.echo(pool.try_alloc()?)?;
@@ -73,7 +72,7 @@ pub fn a_member_cannot_borrow_past_its_limit(rig: &mut Rig<impl World>) -> Outco
     Ok(())
 }
 
-pub fn one_message_cannot_pass_a_borrowers_limit(rig: &mut Rig<impl World>) -> Outcome {
+pub fn one_message_cannot_pass_a_borrowers_limit(rig: &mut Rig) -> Outcome {
     let (pool, mut line) = (rig.pool(LENT), rig.line("middle")?);
     let three = [pool.try_alloc()?, pool.try_alloc()?, pool.try_alloc()?];
     let failed = line.try_send(three).unwrap_err();
@@ -88,7 +87,7 @@ pub fn one_message_cannot_pass_a_borrowers_limit(rig: &mut Rig<impl World>) -> O
     Ok(())
 }
 
-pub fn a_borrower_cannot_take_its_drops_back(rig: &mut Rig<impl World>) -> Outcome {
+pub fn a_borrower_cannot_take_its_drops_back(rig: &mut Rig) -> Outcome {
     let pool = rig.pool(LENT);
     let mut held = Vec::new();
     for _ in 0..8 {

@@ -5,9 +5,8 @@ use uicom::{Buffer, Channel, Error};
 use super::{Outcome, Rig, contents};
 use crate::hand::HandClient;
 use crate::layout::{MAIN, PAIR};
-use crate::world::World;
 
-pub fn what_the_dead_held_or_was_being_sent_is_freed(rig: &mut Rig<impl World>) -> Outcome {
+pub fn what_the_dead_held_or_was_being_sent_is_freed(rig: &mut Rig) -> Outcome {
     let mut line: Channel<Buffer> = rig.line("middle")?;
     line.try_send(rig.filled(b"unread"))?;
     rig.middle.keep(rig.filled(b"held"))?;
@@ -21,7 +20,7 @@ pub fn what_the_dead_held_or_was_being_sent_is_freed(rig: &mut Rig<impl World>) 
     Ok(())
 }
 
-pub fn what_the_dead_had_passed_on_stays_with_its_holder(rig: &mut Rig<impl World>) -> Outcome {
+pub fn what_the_dead_had_passed_on_stays_with_its_holder(rig: &mut Rig) -> Outcome {
     assert!(rig.middle.hand_on(rig.filled(b"heirloom"))?);
     rig.kill_middle();
     assert_eq!(rig.main.available(), 3);
@@ -29,7 +28,7 @@ pub fn what_the_dead_had_passed_on_stays_with_its_holder(rig: &mut Rig<impl Worl
     Ok(())
 }
 
-pub fn what_the_dead_had_sent_still_arrives(rig: &mut Rig<impl World>) -> Outcome {
+pub fn what_the_dead_had_sent_still_arrives(rig: &mut Rig) -> Outcome {
     let mut line: Channel<Buffer> = rig.line("middle")?;
     rig.middle.keep(rig.filled(b"last words"))?;
     rig.middle.put_on_line()?;
@@ -40,7 +39,7 @@ pub fn what_the_dead_had_sent_still_arrives(rig: &mut Rig<impl World>) -> Outcom
     Ok(())
 }
 
-pub fn a_restarted_member_gets_no_buffer_that_is_still_out(rig: &mut Rig<impl World>) -> Outcome {
+pub fn a_restarted_member_gets_no_buffer_that_is_still_out(rig: &mut Rig) -> Outcome {
     rig.middle.hoard(MAIN)?;
     let mut orphan = rig.middle.give()?.unwrap();
     orphan.fill(b"orphan")?;
@@ -51,15 +50,13 @@ pub fn a_restarted_member_gets_no_buffer_that_is_still_out(rig: &mut Rig<impl Wo
     Ok(())
 }
 
-pub fn a_buffer_sent_to_a_restarting_server_arrives_or_is_freed(
-    rig: &mut Rig<impl World>,
-) -> Outcome {
+pub fn a_buffer_sent_to_a_restarting_server_arrives_or_is_freed(rig: &mut Rig) -> Outcome {
     for wait_for_death in [false, true] {
         let mut fatal = Some(rig.middle.start_crash()?);
         if let Some(fatal) = fatal.take_if(|_| wait_for_death) {
             fatal.wait(&mut rig.middle).unwrap_err();
         }
-        let mut early = HandClient::new(rig.world.connect("middle"));
+        let mut early = HandClient::new(rig.pd.connect("middle").unwrap());
         match early.echo(rig.filled(b"early")) {
             Ok(buffer) => assert_eq!(contents(&buffer), b"early"),
             Err(failed) => assert!(!wait_for_death, "{failed}"),

@@ -5,15 +5,15 @@ use core::sync::atomic::Ordering::SeqCst;
 use uicom::{Buffer, Channel, Error};
 
 use super::{Outcome, Rig, contents};
+use crate::access::ledger;
 use crate::layout::{
     CONNECTION, DROPPED, ENTRY, HELD, MAIN, MIDDLE, Name, Offer, PAIR, RUNNER, TAKEN, THEIRS,
     WRITTEN, number_of, passed,
 };
-use crate::world::World;
 
 type Line = Channel<Buffer>;
 
-impl<W: World> Rig<W> {
+impl Rig {
     /// Gives `middle` a buffer to lie about.
     fn entrust(&mut self, pool: u8) -> Outcome<Name> {
         let buffer = self.pool(pool).try_alloc()?;
@@ -24,7 +24,7 @@ impl<W: World> Rig<W> {
 
     /// The ticket that the runner expects next from `middle`.
     fn ticket(&self, name: Name) -> u64 {
-        let count = &self.world.ledger(name.pool)[name.word(TAKEN + usize::from(MIDDLE))];
+        let count = &ledger(self.pd, name.pool)[name.word(TAKEN + usize::from(MIDDLE))];
         passed(RUNNER, count.load(SeqCst) >> 8)
     }
 
@@ -70,7 +70,7 @@ enum Fault {
     LargestPool,
 }
 
-pub fn a_bad_descriptor_ends_that_connection_alone(rig: &mut Rig<impl World>) -> Outcome {
+pub fn a_bad_descriptor_ends_that_connection_alone(rig: &mut Rig) -> Outcome {
     for fault in [
         Fault::None,
         Fault::NeverSent,
@@ -128,7 +128,7 @@ pub fn a_bad_descriptor_ends_that_connection_alone(rig: &mut Rig<impl World>) ->
     Ok(())
 }
 
-pub fn a_descriptor_cannot_be_replayed(rig: &mut Rig<impl World>) -> Outcome {
+pub fn a_descriptor_cannot_be_replayed(rig: &mut Rig) -> Outcome {
     for still_held in [true, false] {
         let (mut line, name): (Line, _) = (rig.line("middle")?, rig.entrust(MAIN)?);
         let descriptor = name.descriptor(rig.ticket(name), 0, 8192);
@@ -141,7 +141,7 @@ pub fn a_descriptor_cannot_be_replayed(rig: &mut Rig<impl World>) -> Outcome {
     Ok(())
 }
 
-pub fn a_descriptor_of_a_pool_that_is_not_shared_is_refused(rig: &mut Rig<impl World>) -> Outcome {
+pub fn a_descriptor_of_a_pool_that_is_not_shared_is_refused(rig: &mut Rig) -> Outcome {
     let mut line: Line = rig.line("middle")?;
     let theirs = Name {
         pool: THEIRS,
@@ -166,8 +166,8 @@ trait Forger {
     fn keep(&mut self, buffer: Offer) -> bool;
 }
 
-pub fn a_forged_argument_fails_that_call_alone(rig: &mut Rig<impl World>) -> Outcome {
-    let mut forger = ForgerClient::new(rig.world.connect("middle"));
+pub fn a_forged_argument_fails_that_call_alone(rig: &mut Rig) -> Outcome {
+    let mut forger = ForgerClient::new(rig.pd.connect("middle").unwrap());
     let buffer = rig.filled(b"kept here");
     let forged = Offer::Forged(Name::of(MAIN, &buffer).descriptor(0, 0, 1));
     let failed = forger.keep(forged).unwrap_err();
@@ -177,7 +177,7 @@ pub fn a_forged_argument_fails_that_call_alone(rig: &mut Rig<impl World>) -> Out
     Ok(())
 }
 
-pub fn a_forged_ledger_cannot_return_a_buffer_twice(rig: &mut Rig<impl World>) -> Outcome {
+pub fn a_forged_ledger_cannot_return_a_buffer_twice(rig: &mut Rig) -> Outcome {
     let mut line: Line = rig.line("middle")?;
     // For a buffer of the liar's own, the trail does lead here a second time.
     rig.middle.hoard(MAIN)?;
@@ -195,7 +195,7 @@ pub fn a_forged_ledger_cannot_return_a_buffer_twice(rig: &mut Rig<impl World>) -
     Ok(())
 }
 
-pub fn a_forged_ledger_cannot_return_anothers_buffer(rig: &mut Rig<impl World>) -> Outcome {
+pub fn a_forged_ledger_cannot_return_anothers_buffer(rig: &mut Rig) -> Outcome {
     let (mut line, buffer): (Line, _) = (rig.line("middle")?, rig.filled(b"not yours"));
     let name = Name::of(MAIN, &buffer);
     rig.last.keep(buffer)?;
@@ -205,7 +205,7 @@ pub fn a_forged_ledger_cannot_return_anothers_buffer(rig: &mut Rig<impl World>) 
     Ok(())
 }
 
-pub fn in_a_pool_of_two_every_lie_ends_the_connection(rig: &mut Rig<impl World>) -> Outcome {
+pub fn in_a_pool_of_two_every_lie_ends_the_connection(rig: &mut Rig) -> Outcome {
     let (mut line, name): (Line, _) = (rig.line("middle")?, rig.entrust(PAIR)?);
     let first = rig.counterfeit(name, &mut line)??;
     let second = rig.counterfeit(name, &mut line)?;
@@ -214,7 +214,7 @@ pub fn in_a_pool_of_two_every_lie_ends_the_connection(rig: &mut Rig<impl World>)
     Ok(())
 }
 
-pub fn a_liar_cannot_frame_the_next_member(rig: &mut Rig<impl World>) -> Outcome {
+pub fn a_liar_cannot_frame_the_next_member(rig: &mut Rig) -> Outcome {
     let (mut from_liar, mut onward): (Line, Line) = (rig.line("middle")?, rig.line("last")?);
     let name = Name {
         pool: MAIN,
@@ -236,7 +236,7 @@ pub fn a_liar_cannot_frame_the_next_member(rig: &mut Rig<impl World>) -> Outcome
     Ok(())
 }
 
-pub fn denying_receipt_captures_no_later_buffer(rig: &mut Rig<impl World>) -> Outcome {
+pub fn denying_receipt_captures_no_later_buffer(rig: &mut Rig) -> Outcome {
     let buffer = rig.filled(b"once");
     let (name, taken) = (Name::of(MAIN, &buffer), TAKEN + usize::from(MIDDLE));
     let before = rig.last.peek(name, taken)?;
@@ -248,7 +248,7 @@ pub fn denying_receipt_captures_no_later_buffer(rig: &mut Rig<impl World>) -> Ou
     Ok(())
 }
 
-pub fn a_trail_that_leads_nowhere_frees_its_buffer(rig: &mut Rig<impl World>) -> Outcome {
+pub fn a_trail_that_leads_nowhere_frees_its_buffer(rig: &mut Rig) -> Outcome {
     for to in [RUNNER, MIDDLE, 3, 126] {
         let name = rig.entrust(MAIN)?;
         assert_eq!(rig.main.available(), 3);
@@ -258,7 +258,7 @@ pub fn a_trail_that_leads_nowhere_frees_its_buffer(rig: &mut Rig<impl World>) ->
     Ok(())
 }
 
-pub fn a_dead_liar_keeps_nothing_in_flight(rig: &mut Rig<impl World>) -> Outcome {
+pub fn a_dead_liar_keeps_nothing_in_flight(rig: &mut Rig) -> Outcome {
     // The first is no connection, and the second is not the liar's.
     for connection in [u64::MAX, number_of(&rig.last)] {
         let name = rig.entrust(MAIN)?;
@@ -275,7 +275,7 @@ pub fn a_dead_liar_keeps_nothing_in_flight(rig: &mut Rig<impl World>) -> Outcome
     Ok(())
 }
 
-pub fn a_lie_about_what_was_written_reaches_no_other_buffer(rig: &mut Rig<impl World>) -> Outcome {
+pub fn a_lie_about_what_was_written_reaches_no_other_buffer(rig: &mut Rig) -> Outcome {
     let neighbours = [b"kept"; 3].map(|text| rig.filled(text));
     for (start, end) in [
         (u32::MAX - 1, u32::MAX),
@@ -293,7 +293,7 @@ pub fn a_lie_about_what_was_written_reaches_no_other_buffer(rig: &mut Rig<impl W
     Ok(())
 }
 
-pub fn a_scribbled_ledger_harms_no_other_buffer(rig: &mut Rig<impl World>) -> Outcome {
+pub fn a_scribbled_ledger_harms_no_other_buffer(rig: &mut Rig) -> Outcome {
     for round in 0..4 {
         rig.entrust(MAIN)?;
         rig.middle.hand_on(rig.filled(b"passed on"))?;

@@ -1,18 +1,17 @@
-//! What only seL4 has: physical addresses, and memory that a member cannot write.
+//! Physical addresses, and memory that a member cannot write.
 
 use core::sync::atomic::AtomicU64;
 use core::sync::atomic::Ordering::SeqCst;
 
-use uicom::{Buffer, Error};
+use uicom::{Buffer, Error, Pool};
 
 use super::{Outcome, Rig, contents};
 use crate::layout::{MAIN, Name, PAIR, THEIRS};
-use crate::world::{World, ask_for_pool};
 
 /// What [`Rig::used_before`] leaves.
 const STALE: u64 = u64::from_le_bytes([0xee; 8]);
 
-pub fn a_buffer_has_one_physical_address_at_every_member(rig: &mut Rig<impl World>) -> Outcome {
+pub fn a_buffer_has_one_physical_address_at_every_member(rig: &mut Rig) -> Outcome {
     let all = [b"0123456789"; 4].map(|text| rig.filled(text));
     let base = all.iter().filter_map(|one| one.phys_addr()).min().unwrap();
     assert!(base != 0 && base % 4096 == 0);
@@ -27,18 +26,13 @@ pub fn a_buffer_has_one_physical_address_at_every_member(rig: &mut Rig<impl Worl
 }
 
 /// The memory of a buffer of the main pool, as a device sees it.
-fn memory_of(buffer: &Buffer) -> &'static [AtomicU64] {
-    let pool = ask_for_pool(MAIN).unwrap();
-    let start = pool.data.start + 8192 * u64::from(Name::of(MAIN, buffer).index);
-    // SAFETY: it is mapped for the domain's whole life, and only ever used as atomics.
-    unsafe { core::slice::from_raw_parts(start as *const AtomicU64, 8192 / 8) }
+fn memory_of(main: Pool, buffer: &Buffer) -> &'static [AtomicU64] {
+    &main.data_words()[8192 / 8 * Name::of(MAIN, buffer).index as usize..][..8192 / 8]
 }
 
-pub fn a_device_is_shown_no_stale_byte_and_its_writes_are_kept(
-    rig: &mut Rig<impl World>,
-) -> Outcome {
+pub fn a_device_is_shown_no_stale_byte_and_its_writes_are_kept(rig: &mut Rig) -> Outcome {
     let mut buffer = rig.used_before(MAIN)?;
-    let memory = memory_of(&buffer);
+    let memory = memory_of(rig.main, &buffer);
     buffer.narrow(8..40)?;
     buffer.write_bytes(8, &[1; 8])?;
     assert!(buffer.phys_addr().is_some());
@@ -56,9 +50,9 @@ pub fn a_device_is_shown_no_stale_byte_and_its_writes_are_kept(
     Ok(())
 }
 
-pub fn a_device_can_fill_a_buffer_that_was_never_zeroed(rig: &mut Rig<impl World>) -> Outcome {
+pub fn a_device_can_fill_a_buffer_that_was_never_zeroed(rig: &mut Rig) -> Outcome {
     let mut buffer = rig.used_before(MAIN)?;
-    let (memory, address) = (memory_of(&buffer), buffer.phys_addr_uninit());
+    let (memory, address) = (memory_of(rig.main, &buffer), buffer.phys_addr_uninit());
     assert!(contents(&buffer).iter().all(|&byte| byte == 0));
     assert!(memory.iter().all(|word| word.load(SeqCst) == STALE));
 
@@ -73,14 +67,14 @@ pub fn a_device_can_fill_a_buffer_that_was_never_zeroed(rig: &mut Rig<impl World
     Ok(())
 }
 
-pub fn a_member_cannot_write_anothers_ledger(rig: &mut Rig<impl World>) -> Outcome {
+pub fn a_member_cannot_write_anothers_ledger(rig: &mut Rig) -> Outcome {
     let outcome = rig.middle.trespass().map_err(|failed| failed.error());
     assert_eq!(outcome, Err(Error::PeerCrashed));
     rig.middle = rig.hand("middle");
     Ok(())
 }
 
-pub fn the_root_shows_a_pool_only_to_its_members(rig: &mut Rig<impl World>) -> Outcome {
+pub fn the_root_shows_a_pool_only_to_its_members(rig: &mut Rig) -> Outcome {
     assert!(rig.last.is_shown(THEIRS)?);
     assert!(!rig.last.is_shown(PAIR)? && !rig.last.is_shown(200)?);
     assert!(!rig.hand("outsider").is_shown(MAIN)?);

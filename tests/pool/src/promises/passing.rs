@@ -7,9 +7,8 @@ use uicom::{Buffer, Channel, Error};
 use super::{BRIEFLY, Outcome, Rig, contents};
 use crate::hand::Packet;
 use crate::layout::{MAIN, PAIR, THEIRS};
-use crate::world::World;
 
-pub fn a_buffer_goes_along_a_chain_and_back_without_a_copy(rig: &mut Rig<impl World>) -> Outcome {
+pub fn a_buffer_goes_along_a_chain_and_back_without_a_copy(rig: &mut Rig) -> Outcome {
     let mut bytes: Vec<u8> = (0..8000).map(|at| (at % 251) as u8).collect();
     let geometry = rig.middle.geometry();
     assert!(bytes.len() > geometry.depth() * geometry.max_message());
@@ -24,7 +23,7 @@ pub fn a_buffer_goes_along_a_chain_and_back_without_a_copy(rig: &mut Rig<impl Wo
     Ok(())
 }
 
-pub fn no_access_leaves_the_narrowed_range(rig: &mut Rig<impl World>) -> Outcome {
+pub fn no_access_leaves_the_narrowed_range(rig: &mut Rig) -> Outcome {
     let mut buffer = rig.filled(b"0123456789");
     buffer.narrow(2..=7)?;
     buffer.narrow(1..)?;
@@ -47,7 +46,7 @@ pub fn no_access_leaves_the_narrowed_range(rig: &mut Rig<impl World>) -> Outcome
     Ok(())
 }
 
-pub fn bytes_are_copied_exactly_at_every_alignment(rig: &mut Rig<impl World>) -> Outcome {
+pub fn bytes_are_copied_exactly_at_every_alignment(rig: &mut Rig) -> Outcome {
     let pool = rig.pool(PAIR);
     let (mut buffer, mut neighbour) = (pool.try_alloc()?, pool.try_alloc()?);
     let (mut model, mut random) = ([0; 100], fastrand::Rng::with_seed(1));
@@ -67,7 +66,7 @@ pub fn bytes_are_copied_exactly_at_every_alignment(rig: &mut Rig<impl World>) ->
     Ok(())
 }
 
-pub fn buffers_travel_in_structs_and_collections(rig: &mut Rig<impl World>) -> Outcome {
+pub fn buffers_travel_in_structs_and_collections(rig: &mut Rig) -> Outcome {
     let mut header = rig.pool(PAIR).try_alloc()?;
     header.fill(b"header")?;
     let packet = rig.middle.reverse(Packet {
@@ -84,7 +83,7 @@ pub fn buffers_travel_in_structs_and_collections(rig: &mut Rig<impl World>) -> O
     Ok(())
 }
 
-pub fn buffers_travel_in_every_kind_of_call(rig: &mut Rig<impl World>) -> Outcome {
+pub fn buffers_travel_in_every_kind_of_call(rig: &mut Rig) -> Outcome {
     let deferred = rig.middle.start_echo_later(rig.filled(b"deferred"))?;
     let first = rig.middle.start_echo(rig.filled(b"first"))?;
     let second = rig.middle.start_echo(rig.filled(b"second"))?;
@@ -105,7 +104,7 @@ pub fn buffers_travel_in_every_kind_of_call(rig: &mut Rig<impl World>) -> Outcom
     Ok(())
 }
 
-pub fn a_buffer_sent_by_reference_is_void_for_good(rig: &mut Rig<impl World>) -> Outcome {
+pub fn a_buffer_sent_by_reference_is_void_for_good(rig: &mut Rig) -> Outcome {
     let mut stale = rig.filled(b"abc");
     assert_eq!(rig.middle.with_bytes(&stale, b"de")?, 5);
     // One of these is the same memory again.
@@ -118,7 +117,7 @@ pub fn a_buffer_sent_by_reference_is_void_for_good(rig: &mut Rig<impl World>) ->
     Ok(())
 }
 
-pub fn a_send_that_is_refused_gives_the_buffer_back(rig: &mut Rig<impl World>) -> Outcome {
+pub fn a_send_that_is_refused_gives_the_buffer_back(rig: &mut Rig) -> Outcome {
     let buffer = rig.filled(b"mine");
     // The buffer has been written by the time that the rest turns out not to fit.
     let failed = rig.middle.with_bytes(&buffer, &[0; 300]).unwrap_err();
@@ -140,7 +139,7 @@ pub fn a_send_that_is_refused_gives_the_buffer_back(rig: &mut Rig<impl World>) -
     Ok(())
 }
 
-pub fn only_members_get_buffers(rig: &mut Rig<impl World>) -> Outcome {
+pub fn only_members_get_buffers(rig: &mut Rig) -> Outcome {
     assert_eq!(rig.hand("outsider").available(MAIN)?, None);
     let mut line: Channel<Buffer> = rig.line("outsider")?;
     let failed = line.try_send(rig.filled(b"secret")).unwrap_err();

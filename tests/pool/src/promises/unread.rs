@@ -8,9 +8,8 @@ use uicom::{Buffer, Channel, Error, Message};
 use super::{BRIEFLY, Outcome, Rig, contents};
 use crate::hand::HandClient;
 use crate::layout::PAIR;
-use crate::world::World;
 
-pub fn closing_frees_what_was_not_received(rig: &mut Rig<impl World>) -> Outcome {
+pub fn closing_frees_what_was_not_received(rig: &mut Rig) -> Outcome {
     let (mut line, mut other) = (rig.line::<Buffer>("middle")?, rig.hand("middle"));
     let elsewhere = other.start_echo(rig.filled(b"elsewhere"))?;
     for text in [b"one", b"two"] {
@@ -29,8 +28,8 @@ pub fn closing_frees_what_was_not_received(rig: &mut Rig<impl World>) -> Outcome
     Ok(())
 }
 
-pub fn what_was_sent_before_closing_still_arrives(rig: &mut Rig<impl World>) -> Outcome {
-    let mut unaccepted = Channel::<Buffer>::new(rig.world.connect("middle-line"));
+pub fn what_was_sent_before_closing_still_arrives(rig: &mut Rig) -> Outcome {
+    let mut unaccepted = Channel::<Buffer>::new(rig.pd.connect("middle-line").unwrap());
     unaccepted.try_send(rig.filled(b"parting gift"))?;
     drop(unaccepted);
     assert_eq!(rig.main.available(), 3);
@@ -57,7 +56,7 @@ impl Message<'_> for TooLate {
     }
 }
 
-pub fn a_buffer_sent_as_its_receiver_closes_is_freed(rig: &mut Rig<impl World>) -> Outcome {
+pub fn a_buffer_sent_as_its_receiver_closes_is_freed(rig: &mut Rig) -> Outcome {
     let mut line = rig.line("middle")?;
     line.try_send(TooLate(rig.filled(b"late"), rig.hand("middle").into()))?;
     assert_eq!(rig.main.available(), 3);
@@ -83,7 +82,7 @@ impl Message<'_> for Doomed<'_> {
     }
 }
 
-fn fail_to_send(rig: &mut Rig<impl World>, meanwhile: fn(&mut HandClient)) -> Outcome {
+fn fail_to_send(rig: &mut Rig, meanwhile: fn(&mut HandClient)) -> Outcome {
     let mut other = rig.pool(PAIR).try_alloc()?;
     other.fill(b"two")?;
     let buffers = [rig.filled(b"one"), other, rig.filled(b"six")];
@@ -100,19 +99,15 @@ fn fail_to_send(rig: &mut Rig<impl World>, meanwhile: fn(&mut HandClient)) -> Ou
     Ok(())
 }
 
-pub fn a_failed_send_keeps_its_buffers_though_the_receiver_closes(
-    rig: &mut Rig<impl World>,
-) -> Outcome {
+pub fn a_failed_send_keeps_its_buffers_though_the_receiver_closes(rig: &mut Rig) -> Outcome {
     fail_to_send(rig, |hand| hand.close_line().unwrap())
 }
 
-pub fn a_failed_send_keeps_its_buffers_though_the_receiver_dies(
-    rig: &mut Rig<impl World>,
-) -> Outcome {
+pub fn a_failed_send_keeps_its_buffers_though_the_receiver_dies(rig: &mut Rig) -> Outcome {
     fail_to_send(rig, |hand| _ = hand.crash().unwrap_err())
 }
 
-pub fn a_late_answer_is_freed(rig: &mut Rig<impl World>) -> Outcome {
+pub fn a_late_answer_is_freed(rig: &mut Rig) -> Outcome {
     let mut line: Channel<Buffer> = rig.line("middle")?;
     let failed = line.call_until(rig.filled(b"asked"), BRIEFLY).unwrap_err();
     assert_eq!(failed.error(), Error::TimedOut);
@@ -125,7 +120,7 @@ pub fn a_late_answer_is_freed(rig: &mut Rig<impl World>) -> Outcome {
     Ok(())
 }
 
-pub fn the_result_of_a_dropped_call_is_freed(rig: &mut Rig<impl World>) -> Outcome {
+pub fn the_result_of_a_dropped_call_is_freed(rig: &mut Rig) -> Outcome {
     let wanted = rig.middle.start_echo(rig.filled(b"wanted"))?;
     let answered = rig.middle.start_echo(rig.filled(b"answered"))?;
     rig.middle.answer()?;
@@ -152,8 +147,8 @@ trait NewerHand {
     fn keep(&mut self, buffer: Buffer, days: u8) -> bool;
 }
 
-pub fn the_arguments_of_a_refused_call_are_freed(rig: &mut Rig<impl World>) -> Outcome {
-    let mut newer = NewerHandClient::new(rig.world.connect("middle"));
+pub fn the_arguments_of_a_refused_call_are_freed(rig: &mut Rig) -> Outcome {
+    let mut newer = NewerHandClient::new(rig.pd.connect("middle").unwrap());
     let unknown = newer.juggle(rig.filled(b"unknown")).unwrap_err();
     let changed = newer.keep(rig.filled(b"changed"), 1).unwrap_err();
     assert_eq!(unknown.error(), Error::UnknownMethod);
@@ -162,7 +157,7 @@ pub fn the_arguments_of_a_refused_call_are_freed(rig: &mut Rig<impl World>) -> O
     Ok(())
 }
 
-pub fn the_events_of_a_dropped_subscription_are_freed(rig: &mut Rig<impl World>) -> Outcome {
+pub fn the_events_of_a_dropped_subscription_are_freed(rig: &mut Rig) -> Outcome {
     let mut events = rig.middle.watch()?;
     for text in [b"one", b"two", b"six"] {
         rig.middle.keep(rig.filled(text))?;

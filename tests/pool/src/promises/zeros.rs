@@ -6,9 +6,8 @@ use uicom::Buffer;
 
 use super::{Outcome, Rig, contents};
 use crate::layout::{MAIN, PAIR};
-use crate::world::World;
 
-impl<W: World> Rig<W> {
+impl Rig {
     /// A new buffer whose memory is full of an earlier use's bytes.
     pub(super) fn used_before(&self, pool: u8) -> Outcome<Buffer> {
         let pool = self.pool(pool);
@@ -21,9 +20,7 @@ impl<W: World> Rig<W> {
     }
 }
 
-pub fn what_nobody_has_written_reads_as_zeros_at_every_holder(
-    rig: &mut Rig<impl World>,
-) -> Outcome {
+pub fn what_nobody_has_written_reads_as_zeros_at_every_holder(rig: &mut Rig) -> Outcome {
     let mut random = fastrand::Rng::with_seed(1);
     for round in 0..40 {
         let mut buffer = rig.used_before(if round < 4 { MAIN } else { PAIR })?;

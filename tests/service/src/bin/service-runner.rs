@@ -1,4 +1,4 @@
-//! Runs the promises on seL4.
+//! Runs the promises on any platform.
 
 #![no_std]
 #![cfg_attr(not(test), no_main)]
@@ -12,19 +12,21 @@ use uicom_test::Suite;
 #[uicom_pd::main]
 fn main(pd: Pd) {
     let mut suite = Suite::new(pd);
-    macro_rules! run {
-        (each { $($topic:ident::$test:ident,)* } once { $($single_topic:ident::$single:ident,)* }) => {
-            for lab in LABS {
-                $(suite.run(format_args!("{lab}::{}", stringify!($test)), || {
-                    promises::$topic::$test(Rig::new(pd, lab))
-                });)*
-            }
-            $(suite.run(stringify!($single), || {
-                promises::$single_topic::$single(Rig::new(pd, LABS[0]))
-            });)*
-        };
+    for lab in LABS {
+        for (name, test) in promises::OF_EACH_LAB {
+            suite.run(format_args!("{lab}::{name}"), || test(Rig::new(pd, lab)));
+        }
     }
-    service_tests::with_promises!(run);
+    let preemptive = promises::PREEMPTIVE
+        .iter()
+        .filter(|_| !cfg!(uicom_microkit));
+    for (name, test) in promises::ONCE.iter().chain(preemptive) {
+        suite.run(name, || test(Rig::new(pd, LABS[0])));
+    }
+    // Only optimised code keeps these bounds, and the tool builds for Linux without.
+    if cfg!(debug_assertions) {
+        return;
+    }
     suite.run(
         "stack::a_server_needs_at_most_twice_a_values_size",
         stack::a_server_needs_at_most_twice_a_values_size,

@@ -10,9 +10,8 @@ use uicom::{Error, Select};
 
 use super::{BRIEFLY, Outcome, PATIENTLY, Rig, cause};
 use crate::lab::Notes;
-use crate::world::World;
 
-pub fn blocking_calls_get_their_own_results(rig: Rig<impl World>) -> Outcome {
+pub fn blocking_calls_get_their_own_results(rig: Rig) -> Outcome {
     let mut lab = rig.lab();
     for number in 0..100 {
         assert_eq!(lab.add(number, 1000)?, number + 1000);
@@ -21,7 +20,7 @@ pub fn blocking_calls_get_their_own_results(rig: Rig<impl World>) -> Outcome {
     Ok(())
 }
 
-pub fn a_late_reply_is_never_taken_for_a_later_call(rig: Rig<impl World>) -> Outcome {
+pub fn a_late_reply_is_never_taken_for_a_later_call(rig: Rig) -> Outcome {
     let mut lab = rig.lab();
     // The server is sure to be too slow, since it has no time at all.
     let first = lab.stamp()?;
@@ -41,13 +40,13 @@ pub fn a_late_reply_is_never_taken_for_a_later_call(rig: Rig<impl World>) -> Out
     stalled.wait(&mut lab)
 }
 
-pub fn calls_that_time_out_leave_nothing_on_the_server(rig: Rig<impl World>) -> Outcome {
+pub fn calls_that_time_out_leave_nothing_on_the_server(rig: Rig) -> Outcome {
     let mut lab = rig.lab();
     for token in 0..=lab.geometry().depth() as u32 {
-        let start = rig.world.now();
+        let start = rig.pd.now();
         let limit = BRIEFLY / 10;
         assert_eq!(cause(lab.park_until(token, limit)), (Error::TimedOut, true));
-        assert!(rig.world.now() - start >= limit);
+        assert!(rig.pd.now() - start >= limit);
         assert_eq!(lab.wanted()?, 0);
     }
     let pending = lab.start_park(1)?;
@@ -56,13 +55,16 @@ pub fn calls_that_time_out_leave_nothing_on_the_server(rig: Rig<impl World>) -> 
         Error::TimedOut
     );
     assert_eq!(lab.wanted()?, 0);
-    let late = (rig.world).block_on(rig.world.timeout(BRIEFLY, lab.park_async(2)));
+    let late = rig
+        .pd
+        .block_on(rig.pd.timeout(BRIEFLY, lab.park_async(2)))
+        .unwrap();
     assert_eq!(late, Err(Error::TimedOut));
     assert_eq!(lab.wanted()?, 0);
     Ok(())
 }
 
-pub fn started_calls_are_collected_in_any_order(rig: Rig<impl World>) -> Outcome {
+pub fn started_calls_are_collected_in_any_order(rig: Rig) -> Outcome {
     let mut lab = rig.lab();
     let depth = lab.geometry().depth() as u64;
     for _ in 0..3 {
@@ -78,7 +80,7 @@ pub fn started_calls_are_collected_in_any_order(rig: Rig<impl World>) -> Outcome
     Ok(())
 }
 
-pub fn dropped_calls_give_their_places_back(rig: Rig<impl World>) -> Outcome {
+pub fn dropped_calls_give_their_places_back(rig: Rig) -> Outcome {
     let mut lab = rig.lab();
     for number in 0..=lab.geometry().depth() as u64 {
         drop((lab.start_add(0, 0)?, lab.start_park(0)?));
@@ -88,7 +90,7 @@ pub fn dropped_calls_give_their_places_back(rig: Rig<impl World>) -> Outcome {
     Ok(())
 }
 
-pub fn select_says_which_call_is_done(rig: Rig<impl World>) -> Outcome {
+pub fn select_says_which_call_is_done(rig: Rig) -> Outcome {
     let mut lab = rig.lab();
     let (slow, quick) = (lab.start_park(1)?, lab.start_add(1, 2)?);
     let found = Select::new().ready(&mut [&mut slow.source(&lab), &mut quick.source(&lab)]);
@@ -97,14 +99,14 @@ pub fn select_says_which_call_is_done(rig: Rig<impl World>) -> Outcome {
     Ok(())
 }
 
-pub fn one_way_calls_arrive_once_each_in_order(rig: Rig<impl World>) -> Outcome {
+pub fn one_way_calls_arrive_once_each_in_order(rig: Rig) -> Outcome {
     let mut lab = rig.lab();
     lab.take_notes()?;
     for number in 0..100 {
         lab.note(number)?;
     }
     for number in 100..200 {
-        rig.world.block_on(lab.note_async(number))?;
+        rig.pd.block_on(lab.note_async(number)).unwrap()?;
     }
     let (count, out_of_order) = (200, 0);
     assert_eq!(
@@ -117,12 +119,12 @@ pub fn one_way_calls_arrive_once_each_in_order(rig: Rig<impl World>) -> Outcome 
     Ok(())
 }
 
-pub fn more_futures_than_places_share_a_client(rig: Rig<impl World>) -> Outcome {
+pub fn more_futures_than_places_share_a_client(rig: Rig) -> Outcome {
     let lab = &rig.lab();
     let count = 2 * lab.geometry().depth() as u64 + 3;
     let call = |number| async move { (number, lab.add_async(number, 5).await) };
     let calls: FuturesUnordered<_> = (0..count).map(call).collect();
-    let results: Vec<_> = rig.world.block_on(calls.collect());
+    let results: Vec<_> = rig.pd.block_on(calls.collect()).unwrap();
     assert_eq!(results.len() as u64, count);
     for (number, result) in results {
         assert_eq!(result?, number + 5);
@@ -130,7 +132,7 @@ pub fn more_futures_than_places_share_a_client(rig: Rig<impl World>) -> Outcome 
     Ok(())
 }
 
-pub fn no_future_keeps_a_client_to_itself(rig: Rig<impl World>) -> Outcome {
+pub fn no_future_keeps_a_client_to_itself(rig: Rig) -> Outcome {
     const ROUNDS: usize = 12;
     let lab = rig.lab();
     let tasks = 3 * lab.geometry().depth().min(4);
@@ -141,13 +143,13 @@ pub fn no_future_keeps_a_client_to_itself(rig: Rig<impl World>) -> Outcome {
             done.borrow_mut()[index] += 1;
         }
     };
-    rig.world.block_on(join_all((0..tasks).map(task)));
+    rig.pd.block_on(join_all((0..tasks).map(task))).unwrap();
     // One that was starved would have had only the call that it was waiting to make.
     assert!(done.borrow().iter().all(|&calls| calls > 2), "{done:?}");
     Ok(())
 }
 
-pub fn futures_that_lack_a_place_sleep_until_one_is_dropped(rig: Rig<impl World>) -> Outcome {
+pub fn futures_that_lack_a_place_sleep_until_one_is_dropped(rig: Rig) -> Outcome {
     let mut lab = rig.lab();
     let parked = (0..lab.geometry().depth()).map(|_| lab.start_park(0));
     let mut parked = parked.collect::<Result<Vec<_>, _>>()?;
@@ -163,11 +165,14 @@ pub fn futures_that_lack_a_place_sleep_until_one_is_dropped(rig: Rig<impl World>
     };
     let calls: FuturesUnordered<_> = (0..3).map(counted).collect();
     let free_one = async {
-        let _ = (rig.world.timeout(BRIEFLY, core::future::pending::<()>())).await;
+        let _ = (rig.pd.timeout(BRIEFLY, core::future::pending::<()>())).await;
         assert!(polls.get() < 20, "polled {} times", polls.get());
         drop(parked.pop());
     };
-    let (results, ()) = (rig.world).block_on(join(calls.collect::<Vec<_>>(), free_one));
+    let (results, ()) = rig
+        .pd
+        .block_on(join(calls.collect::<Vec<_>>(), free_one))
+        .unwrap();
     assert_eq!(results, [0, 1, 2]);
     Ok(())
 }

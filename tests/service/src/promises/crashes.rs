@@ -3,9 +3,8 @@
 use uicom::{Error, Source};
 
 use super::{Outcome, Rig, cause};
-use crate::world::World;
 
-pub fn a_crash_tells_each_call_whether_it_may_have_run(rig: Rig<impl World>) -> Outcome {
+pub fn a_crash_tells_each_call_whether_it_may_have_run(rig: Rig) -> Outcome {
     let (mut lab, mut idle, mut waiting) = (rig.lab(), rig.lab(), rig.lab());
     idle.stamp()?;
     let (parked, mut events) = (waiting.start_park(1)?, waiting.watch()?);
@@ -32,7 +31,7 @@ pub fn a_crash_tells_each_call_whether_it_may_have_run(rig: Rig<impl World>) -> 
     Ok(())
 }
 
-pub fn a_crash_ends_every_waiting_future(rig: Rig<impl World>) -> Outcome {
+pub fn a_crash_ends_every_waiting_future(rig: Rig) -> Outcome {
     let (mut lab, killer) = (rig.lab(), rig.lab());
     let depth = lab.geometry().depth();
     lab.stamp()?;
@@ -41,7 +40,10 @@ pub fn a_crash_ends_every_waiting_future(rig: Rig<impl World>) -> Outcome {
         while killer.wanted_async().await != Ok(depth) {}
         killer.crash_async().await
     };
-    let (results, killed) = (rig.world).block_on(futures_util::future::join(parked, kill));
+    let (results, killed) = rig
+        .pd
+        .block_on(futures_util::future::join(parked, kill))
+        .unwrap();
     assert_eq!(cause(killed), (Error::PeerCrashed, true));
     for (index, result) in results.into_iter().enumerate() {
         assert_eq!(cause(result), (Error::PeerCrashed, index < depth));

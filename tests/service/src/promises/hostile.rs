@@ -6,13 +6,12 @@ use super::{BRIEFLY, Outcome, PATIENTLY, Rig, cause, key};
 use crate::lab::Movement;
 use crate::peers::{Lie, OracleClient};
 use crate::raw::{CALL, CANCEL, REFUSAL, REPLY, Raw};
-use crate::world::World;
 
 const UNKNOWN_METHOD: u64 = 1;
 const SIGNATURE: u64 = 2;
 const MALFORMED: u64 = 3;
 
-pub fn a_bad_request_is_refused_and_the_next_is_served(rig: Rig<impl World>) -> Outcome {
+pub fn a_bad_request_is_refused_and_the_next_is_served(rig: Rig) -> Outcome {
     let mut raw = rig.raw();
     let (figure, shout) = (key("Lab::figure"), key("Lab::shout"));
     let cases = [
@@ -45,7 +44,7 @@ pub fn a_bad_request_is_refused_and_the_next_is_served(rig: Rig<impl World>) -> 
     Ok(())
 }
 
-pub fn one_client_cannot_cancel_anothers_call(rig: Rig<impl World>) -> Outcome {
+pub fn one_client_cannot_cancel_anothers_call(rig: Rig) -> Outcome {
     let (mut lab, mut raw) = (rig.lab(), rig.raw());
     let parked = lab.start_park(7)?;
     assert_eq!(lab.wanted()?, 1);
@@ -56,8 +55,8 @@ pub fn one_client_cannot_cancel_anothers_call(rig: Rig<impl World>) -> Outcome {
     Ok(())
 }
 
-pub fn a_client_that_breaks_the_protocol_is_cut_off_alone<W: World>(rig: Rig<W>) -> Outcome {
-    let offences: [fn(&mut Raw<W>); 3] = [
+pub fn a_client_that_breaks_the_protocol_is_cut_off_alone(rig: Rig) -> Outcome {
+    let offences: [fn(&mut Raw); 3] = [
         |raw| raw.send(0xff, 0, 0, 0),
         |raw| raw.send_out_of_sequence(),
         |raw| {
@@ -82,11 +81,11 @@ pub fn a_client_that_breaks_the_protocol_is_cut_off_alone<W: World>(rig: Rig<W>)
     Ok(())
 }
 
-fn oracle(rig: Rig<impl World>) -> OracleClient {
-    OracleClient::new(rig.world.connect("liar"))
+fn oracle(rig: Rig) -> OracleClient {
+    OracleClient::new(rig.pd.connect("liar").unwrap())
 }
 
-pub fn a_forged_reply_ends_the_connection_and_gives_no_value(rig: Rig<impl World>) -> Outcome {
+pub fn a_forged_reply_ends_the_connection_and_gives_no_value(rig: Rig) -> Outcome {
     assert!(oracle(rig).ask(Lie::None)?);
     let lies = [
         Lie::NoValueOfTheType,
@@ -102,20 +101,24 @@ pub fn a_forged_reply_ends_the_connection_and_gives_no_value(rig: Rig<impl World
         let blocking = oracle(rig).ask_until(lie, PATIENTLY);
         assert_eq!(cause(blocking), (Error::PeerMisbehaved, true), "{lie:?}");
         let mut oracle = oracle(rig);
-        let future = rig.world.block_on(oracle.ask_async(lie));
+        let future = rig.pd.block_on(oracle.ask_async(lie)).unwrap();
         assert_eq!(cause(future), (Error::PeerMisbehaved, true), "{lie:?}");
         assert_eq!(cause(oracle.ask(Lie::None)), (Error::PeerMisbehaved, false));
     }
     Ok(())
 }
 
-pub fn no_server_can_keep_a_client_past_its_deadline(rig: Rig<impl World>) -> Outcome {
+pub fn no_server_can_keep_a_client_past_its_deadline(rig: Rig) -> Outcome {
     for lie in [Lie::Event, Lie::Chatter] {
         let blocking = oracle(rig).ask_until(lie, BRIEFLY);
         assert_eq!(cause(blocking), (Error::TimedOut, true), "{lie:?}");
         let oracle = oracle(rig);
-        let future = rig.world.timeout(BRIEFLY, oracle.ask_async(lie));
-        assert_eq!(rig.world.block_on(future), Err(Error::TimedOut), "{lie:?}");
+        let future = rig.pd.timeout(BRIEFLY, oracle.ask_async(lie));
+        assert_eq!(
+            rig.pd.block_on(future).unwrap(),
+            Err(Error::TimedOut),
+            "{lie:?}"
+        );
     }
     Ok(())
 }

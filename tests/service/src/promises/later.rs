@@ -5,9 +5,8 @@ use alloc::vec::Vec;
 use uicom::Error;
 
 use super::{BRIEFLY, Outcome, PATIENTLY, Rig, cause};
-use crate::world::World;
 
-pub fn another_clients_call_can_give_the_reply(rig: Rig<impl World>) -> Outcome {
+pub fn another_clients_call_can_give_the_reply(rig: Rig) -> Outcome {
     let (mut lab, mut other) = (rig.lab(), rig.lab());
     let (first, second) = (lab.start_park(1)?, lab.start_park(2)?);
     assert_eq!(lab.wanted()?, 2);
@@ -17,23 +16,23 @@ pub fn another_clients_call_can_give_the_reply(rig: Rig<impl World>) -> Outcome 
     Ok(())
 }
 
-pub fn replies_and_events_from_outside_wake_an_idle_server(rig: Rig<impl World>) -> Outcome {
+pub fn replies_and_events_from_outside_wake_an_idle_server(rig: Rig) -> Outcome {
     let (mut lab, mut side) = (rig.lab(), rig.side());
     let mut events = lab.watch()?;
     for number in 0..3 {
         let pending = lab.start_park(number)?;
         assert_eq!(lab.wanted()?, 2);
-        rig.world.sleep(BRIEFLY / 4);
+        rig.pd.sleep(BRIEFLY / 4).unwrap();
         side.release()?;
         assert_eq!(pending.wait(&mut lab)?, number);
-        rig.world.sleep(BRIEFLY / 4);
+        rig.pd.sleep(BRIEFLY / 4).unwrap();
         assert_eq!(side.emit(1)?, 1);
         assert_eq!(events.next(&lab)?, Some(number));
     }
     Ok(())
 }
 
-pub fn a_reply_that_is_dropped_fails_its_call(rig: Rig<impl World>) -> Outcome {
+pub fn a_reply_that_is_dropped_fails_its_call(rig: Rig) -> Outcome {
     let mut lab = rig.lab();
     for _ in 0..=lab.geometry().depth() {
         assert_eq!(cause(lab.abandon()), (Error::Abandoned, true));
@@ -41,7 +40,7 @@ pub fn a_reply_that_is_dropped_fails_its_call(rig: Rig<impl World>) -> Outcome {
     Ok(())
 }
 
-pub fn a_client_can_have_only_so_many_calls_deferred(rig: Rig<impl World>) -> Outcome {
+pub fn a_client_can_have_only_so_many_calls_deferred(rig: Rig) -> Outcome {
     let mut lab = rig.lab();
     let parked = (0..lab.geometry().depth() as u32).map(|token| lab.start_park(token));
     let parked = parked.collect::<Result<Vec<_>, _>>()?;
@@ -53,10 +52,10 @@ pub fn a_client_can_have_only_so_many_calls_deferred(rig: Rig<impl World>) -> Ou
     Ok(())
 }
 
-pub fn every_subscriber_gets_its_events_and_then_their_end(rig: Rig<impl World>) -> Outcome {
+pub fn every_subscriber_gets_its_events_and_then_their_end(rig: Rig) -> Outcome {
     let (mut lab, mut other) = (rig.lab(), rig.lab());
     let mut events = lab.watch()?;
-    let mut others = rig.world.block_on(other.watch_async())?;
+    let mut others = rig.pd.block_on(other.watch_async()).unwrap()?;
     lab.add(0, 0)?;
     assert_eq!(cause(events.try_next(&lab)).0, Error::Empty);
     assert_eq!(cause(events.next_until(&lab, BRIEFLY)).0, Error::TimedOut);
@@ -64,12 +63,15 @@ pub fn every_subscriber_gets_its_events_and_then_their_end(rig: Rig<impl World>)
     lab.end_events()?;
     for expected in [Some(0), Some(1), None, None] {
         assert_eq!(events.next(&lab)?, expected);
-        assert_eq!(rig.world.block_on(others.next_async(&other))?, expected);
+        assert_eq!(
+            rig.pd.block_on(others.next_async(&other)).unwrap()?,
+            expected
+        );
     }
     Ok(())
 }
 
-pub fn unread_events_hold_up_no_call_and_are_not_lost(rig: Rig<impl World>) -> Outcome {
+pub fn unread_events_hold_up_no_call_and_are_not_lost(rig: Rig) -> Outcome {
     let mut lab = rig.lab();
     let (mut events, depth) = (lab.watch()?, lab.geometry().depth() as u32);
     let mut taken = 0;
@@ -86,7 +88,7 @@ pub fn unread_events_hold_up_no_call_and_are_not_lost(rig: Rig<impl World>) -> O
     Ok(())
 }
 
-pub fn a_dropped_subscription_ends_and_frees_its_room(rig: Rig<impl World>) -> Outcome {
+pub fn a_dropped_subscription_ends_and_frees_its_room(rig: Rig) -> Outcome {
     let mut lab = rig.lab();
     let depth = lab.geometry().depth() as u32;
     for _ in 0..3 {
@@ -101,7 +103,7 @@ pub fn a_dropped_subscription_ends_and_frees_its_room(rig: Rig<impl World>) -> O
     Ok(())
 }
 
-pub fn unread_events_hold_up_no_other_subscription(rig: Rig<impl World>) -> Outcome {
+pub fn unread_events_hold_up_no_other_subscription(rig: Rig) -> Outcome {
     let mut lab = rig.lab();
     let (mut unread, depth) = (lab.watch()?, lab.geometry().depth() as u32);
     let mut waiting = 0;
@@ -123,7 +125,7 @@ pub fn unread_events_hold_up_no_other_subscription(rig: Rig<impl World>) -> Outc
     Ok(())
 }
 
-pub fn what_either_end_keeps_of_a_connection_blocks_no_later_one(rig: Rig<impl World>) -> Outcome {
+pub fn what_either_end_keeps_of_a_connection_blocks_no_later_one(rig: Rig) -> Outcome {
     let mut side = rig.side();
     // More rounds than the runner may have connections.
     for _ in 0..90 {

@@ -7,23 +7,22 @@ use uicom::Server;
 use super::{BRIEFLY, Outcome, PATIENTLY, Rig};
 use crate::lab::Movement;
 use crate::peers::{AdderServer, Sums};
-use crate::world::World;
 
-pub fn more_clients_than_doorbell_lines_are_served(rig: Rig<impl World>) -> Outcome {
+pub fn more_clients_than_doorbell_lines_are_served(rig: Rig) -> Outcome {
     let mut labs: Vec<_> = (0..70).map(|_| rig.lab()).collect();
     let started: Result<Vec<_>, _> = labs.iter().map(|lab| lab.start_add(1, 2)).collect();
     for (pending, lab) in started?.into_iter().zip(&mut labs) {
         assert_eq!(pending.wait(lab)?, 3);
     }
     // Now that the server is idle, each must get its attention alone.
-    rig.world.sleep(BRIEFLY);
+    rig.pd.sleep(BRIEFLY).unwrap();
     for (lab, number) in labs.iter_mut().rev().zip(0..) {
         assert_eq!(lab.add(number, 0)?, number);
     }
     Ok(())
 }
 
-pub fn a_busy_client_does_not_push_ahead(rig: Rig<impl World>) -> Outcome {
+pub fn a_busy_client_does_not_push_ahead(rig: Rig) -> Outcome {
     let (mut busy, mut modest) = (rig.lab(), rig.lab());
     modest.add(0, 0)?;
     let stalled = busy.start_stall(BRIEFLY)?;
@@ -40,7 +39,7 @@ pub fn a_busy_client_does_not_push_ahead(rig: Rig<impl World>) -> Outcome {
     Ok(())
 }
 
-pub fn a_client_that_never_reads_holds_up_only_itself(rig: Rig<impl World>) -> Outcome {
+pub fn a_client_that_never_reads_holds_up_only_itself(rig: Rig) -> Outcome {
     let (mut lab, mut deaf) = (rig.lab(), rig.raw());
     let depth = lab.geometry().depth() as u64;
     for number in 0..2 * depth {
@@ -57,13 +56,13 @@ pub fn a_client_that_never_reads_holds_up_only_itself(rig: Rig<impl World>) -> O
     Ok(())
 }
 
-pub fn a_server_calls_another_unless_it_is_a_handler(rig: Rig<impl World>) -> Outcome {
+pub fn a_server_calls_another_unless_it_is_a_handler(rig: Rig) -> Outcome {
     let expected = (rig.name != "preemptive").then_some(5);
     assert_eq!(rig.lab().add_elsewhere(2, 3)?, expected);
     Ok(())
 }
 
-pub fn the_caller_is_who_the_system_says(rig: Rig<impl World>) -> Outcome {
+pub fn the_caller_is_who_the_system_says(rig: Rig) -> Outcome {
     let (mut first, mut second, mut puppet) = (rig.lab(), rig.lab(), rig.puppet());
     let name = first.who()?;
     assert!(name.0.starts_with("runner "), "{name:?}");
@@ -79,7 +78,7 @@ pub fn the_caller_is_who_the_system_says(rig: Rig<impl World>) -> Outcome {
     Ok(())
 }
 
-pub fn a_server_learns_at_once_which_idle_client_died(rig: Rig<impl World>) -> Outcome {
+pub fn a_server_learns_at_once_which_idle_client_died(rig: Rig) -> Outcome {
     let (mut lab, mut puppet) = (rig.lab(), rig.puppet());
     let mut movements = lab.watch_movements("puppet")?;
     lab.wanted()?;
@@ -90,23 +89,27 @@ pub fn a_server_learns_at_once_which_idle_client_died(rig: Rig<impl World>) -> O
     assert_eq!(next()?, Some(Movement::Closed));
     puppet.visit(rig.name)?;
     assert_eq!(next()?, Some(Movement::Joined));
-    rig.world.sleep(BRIEFLY);
+    rig.pd.sleep(BRIEFLY).unwrap();
     puppet.crash().unwrap_err();
     assert_eq!(next()?, Some(Movement::Crashed));
     Ok(())
 }
 
-pub fn a_handler_answers_while_the_main_thread_computes(rig: Rig<impl World>) -> Outcome {
+pub fn a_handler_answers_while_the_main_thread_computes(rig: Rig) -> Outcome {
     let mut puppet = rig.puppet();
-    let mut server = Server::new(rig.world.listen("busy"), AdderServer::new(Sums(0))).unwrap();
-    let right = rig.world.with_handler(&mut server, || {
-        let (pending, sleeps) = (puppet.start_call_back(100)?, rig.world.sleeps());
-        while !pending.is_ready(&puppet) {
-            core::hint::spin_loop();
-        }
-        assert_eq!(rig.world.sleeps(), sleeps);
-        pending.wait(&mut puppet)
-    })?;
+    let mut server =
+        Server::new(rig.pd.listen("busy").unwrap(), AdderServer::new(Sums(0))).unwrap();
+    let right = rig
+        .pd
+        .with_handler(&mut server, |_| {
+            let (pending, sleeps) = (puppet.start_call_back(100)?, rig.pd.counters().sleeps);
+            while !pending.is_ready(&puppet) {
+                core::hint::spin_loop();
+            }
+            assert_eq!(rig.pd.counters().sleeps, sleeps);
+            pending.wait(&mut puppet)
+        })
+        .unwrap()?;
     assert_eq!((right, server.into_service().into_inner().0), (100, 100));
     Ok(())
 }

@@ -9,9 +9,8 @@ use uicom::{Error, Message};
 
 use super::{Outcome, Rig, cause};
 use crate::types::{Collections, Entry, Figure, Scalars, Tagged, Text, Unit};
-use crate::world::World;
 
-pub fn every_kind_of_value_makes_the_round_trip(rig: Rig<impl World>) -> Outcome {
+pub fn every_kind_of_value_makes_the_round_trip(rig: Rig) -> Outcome {
     let mut lab = rig.lab();
     let scalars = Scalars {
         unsigned: (0xfe, 0xfedc, u32::MAX, u64::MAX - 1, u128::MAX - 2, 3),
@@ -52,18 +51,18 @@ pub fn every_kind_of_value_makes_the_round_trip(rig: Rig<impl World>) -> Outcome
     Ok(())
 }
 
-pub fn borrowed_results_come_by_every_kind_of_call(rig: Rig<impl World>) -> Outcome {
+pub fn borrowed_results_come_by_every_kind_of_call(rig: Rig) -> Outcome {
     let mut lab = rig.lab();
     let (three, two) = (lab.start_sevens(3)?, lab.start_sevens_later(2)?);
     assert_eq!(two.wait(&mut lab)?, [7; 2]);
     assert_eq!(three.wait(&mut lab)?, [7; 3]);
-    assert_eq!(rig.world.block_on(lab.sevens_async(9))?, [7; 9]);
-    let loud = rig.world.block_on(lab.shout_async("hey"))?;
+    assert_eq!(rig.pd.block_on(lab.sevens_async(9)).unwrap()?, [7; 9]);
+    let loud = rig.pd.block_on(lab.shout_async("hey")).unwrap()?;
     assert_eq!(loud, Text("HEY".into()));
     Ok(())
 }
 
-pub fn what_does_not_fit_fails_that_call_alone(rig: Rig<impl World>) -> Outcome {
+pub fn what_does_not_fit_fails_that_call_alone(rig: Rig) -> Outcome {
     let mut lab = rig.lab();
     // A length takes four bytes.
     let largest = lab.geometry().max_message() - 4;
@@ -86,7 +85,7 @@ trait Bulky {
     fn store(&mut self, name: String<300>);
 }
 
-pub fn a_method_that_may_not_fit_is_refused_before_any_call(rig: Rig<impl World>) -> Outcome {
+pub fn a_method_that_may_not_fit_is_refused_before_any_call(rig: Rig) -> Outcome {
     let failed = BulkyClient::try_new(rig.connect()).unwrap_err();
     assert_eq!(failed.method(), "Bulky::store");
     let mut bulky = BulkyClient::new(rig.connect());
@@ -126,7 +125,7 @@ enum Reordered {
     Box { width: u16, height: u16 },
 }
 
-pub fn a_changed_method_fails_alone_and_by_name(rig: Rig<impl World>) -> Outcome {
+pub fn a_changed_method_fails_alone_and_by_name(rig: Rig) -> Outcome {
     let mut lab = OtherLabClient::new(rig.connect());
     assert_eq!(
         alloc::format!("{}", lab.stamp().unwrap_err()),
@@ -141,7 +140,7 @@ pub fn a_changed_method_fails_alone_and_by_name(rig: Rig<impl World>) -> Outcome
     Ok(())
 }
 
-pub fn a_refused_one_way_method_fails_its_next_call(rig: Rig<impl World>) -> Outcome {
+pub fn a_refused_one_way_method_fails_its_next_call(rig: Rig) -> Outcome {
     let mut lab = OtherLabClient::new(rig.connect());
     lab.take_notes()?;
     lab.note(0)?;

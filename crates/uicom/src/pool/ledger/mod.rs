@@ -104,6 +104,11 @@ pub(super) struct Ledgers<'a> {
 
 /// Finding things.
 impl<'a> Ledgers<'a> {
+    /// The ledger of the member at this place in the list, or else our own.
+    pub(super) fn words_of(&self, member: Option<usize>) -> &'static [AtomicU64] {
+        self.members[member.unwrap_or(self.own.get())].ledger
+    }
+
     /// # Panics
     ///
     /// If a limit is passed, or a ledger is too small.
