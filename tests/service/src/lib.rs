@@ -27,3 +27,7 @@ struct Topics;
 #[cfg(doctest)]
 #[doc = include_str!("../../../docs/linux.md")]
 struct Linux;
+
+#[cfg(doctest)]
+#[doc = include_str!("../../../docs/messages.md")]
+struct Messages;
