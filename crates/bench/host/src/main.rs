@@ -3,6 +3,7 @@
 //! Where two cores sit, and which cache lines a queue gets, can move a figure severalfold. So every
 //! round runs every case, each on fresh memory, and a case's samples come equally from all rounds.
 
+mod blocked;
 #[cfg(feature = "iceoryx2")]
 mod iceoryx;
 mod ours;
@@ -35,6 +36,8 @@ const CASES: &[Case] = &[
     #[cfg(feature = "iceoryx2")]
     ("peer/iceoryx2-65536", CALLS, iceoryx::payload::<8192>),
     ("payload/65536", CALLS, ours::payload::<65536>),
+    ("peer/crossbeam-blocked", blocked::CALLS, blocked::crossbeam),
+    ("call/blocked", blocked::CALLS, blocked::ours),
     ("peer/rtrb-stream", MESSAGES, peers::rtrb_stream),
     ("stream", MESSAGES, |round| ours::stream("stream", round)),
     ("stream/unpacked", MESSAGES, |round| {
