@@ -9,7 +9,7 @@ use uicom_plan::System;
 use uicom_plan::image::Image;
 use uicom_plan::needs::Needs;
 use uicom_plan::report::ASK_WAITS;
-use uicom_plan::supervision::{Run, report_waits};
+use uicom_plan::supervision::{Ledger, Run, report_waits};
 use uicom_plan::system::{IrqSource, PdId};
 
 use crate::broker::Broker;
@@ -22,7 +22,6 @@ use crate::memory::{self, Object, Slot, Space};
 use crate::pool::Pool;
 use crate::postmortem::Cause;
 use crate::region::{self, Region};
-use crate::share::Ledger;
 use crate::timer::Timer;
 use crate::{entry, init_thread};
 
@@ -107,7 +106,7 @@ impl Root {
             pools,
             broker: Broker::default(),
             timer,
-            ledger: Ledger::new(machine.clock, system.pds.len()),
+            ledger: Ledger::new(|time| machine.clock.ticks(time), system.pds.len()),
             run: RefCell::new(Run::new(system)),
             own_space,
             endpoint: Object::new(ObjectBlueprint::ENDPOINT)?,
@@ -161,7 +160,7 @@ impl Root {
                 if offenders >> pd.0 & 1 == 1 {
                     self.on_end(pd, Cause::BadRequest, began);
                 } else if instance.held.send_if_due(now) {
-                    self.ledger.charge(pd, began);
+                    self.ledger.charge(pd, began, clock::now() - began);
                 }
             }
             next = next.min(match &self[pd].state {

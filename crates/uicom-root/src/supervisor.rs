@@ -31,7 +31,7 @@ impl Root {
         };
         self.reclaim(pd, ending, next);
         self.tell_parent(pd, true);
-        self.ledger.charge(pd, began);
+        self.ledger.charge(pd, began, clock::now() - began);
         if restart {
             self.restart_after(pd, self.system[pd].supervision.restart_backoff);
         }
@@ -65,7 +65,7 @@ impl Root {
     pub(crate) fn restart_by_policy(&mut self, pd: PdId) {
         let began = clock::now();
         let result = self.restart(pd);
-        self.ledger.charge(pd, began);
+        self.ledger.charge(pd, began, clock::now() - began);
         if let Err(cause) = result {
             say!("{} cannot restart yet: {cause}", self[pd].name());
             self.restart_after(pd, RETRY);

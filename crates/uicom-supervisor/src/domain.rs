@@ -21,6 +21,8 @@ pub(crate) struct Domain {
     pub(crate) life: Life,
     /// When to start it again, while it is [`Life::Starting`].
     pub(crate) restart_at: Option<u64>,
+    /// While it is suspended for being over its share of the supervisor's time, when that ends.
+    pub(crate) held_until: Option<u64>,
     pub(crate) restarts: u32,
     pub(crate) last_ending: Option<Ending>,
     /// The backtrace that was last printed for it.
@@ -111,6 +113,7 @@ impl Domain {
             child: own.id,
             life: shared.map_or(Life::Running, |_| Life::Starting),
             restart_at: None,
+            held_until: None,
             restarts: 0,
             last_ending: None,
             last_backtrace: Vec::new(),

@@ -2,7 +2,6 @@
 
 use alloc::vec::Vec;
 use core::sync::atomic::Ordering::Release;
-use core::time::Duration;
 
 use uicom::platform::PoolParts;
 use uicom_microkit_abi::{Cap, register};
@@ -15,9 +14,6 @@ use uicom_plan::system::PdId;
 use crate::domain::{Launch, mask};
 use crate::machine::Machine;
 use crate::supervisor::Supervisor;
-
-/// The least pause before a restart, so that a domain which crashes at once leaves core 0 to others.
-const MIN_BACKOFF: Duration = Duration::from_millis(1);
 
 impl<M: Machine> Supervisor<M> {
     /// Microkit has started the program of `pd`, which now waits to be started properly.
@@ -42,8 +38,11 @@ impl<M: Machine> Supervisor<M> {
         self.reclaim(pd, ending);
         if restart {
             let pause = self.plan.system[pd].supervision.restart_backoff;
-            let pause = self.ticks_in(pause.max(MIN_BACKOFF));
-            self[pd].restart_at = Some(self.machine.ticks().saturating_add(pause));
+            let pause = self.ticks_in(pause);
+            // One that crashes at once must leave core 0 to others.
+            let now = self.machine.ticks();
+            let turn = self.ledger.turn_of(pd, now).unwrap_or(now);
+            self[pd].restart_at = Some(now.saturating_add(pause).max(turn));
         } else {
             self.stay_down(pd, ending);
         }
@@ -58,6 +57,11 @@ impl<M: Machine> Supervisor<M> {
         for (pd, _) in self.plan.system.pds() {
             if self[pd].restart_at.is_some_and(|time| time <= now) {
                 self.restart(pd);
+            }
+            if self[pd].held_until.take_if(|turn| *turn <= now).is_some()
+                && let Some(child) = self[pd].child
+            {
+                self.machine.resume(child, &self.machine.registers(child));
             }
         }
         let victim = self.run.borrow_mut().on_timer(self)?;
@@ -74,6 +78,7 @@ impl<M: Machine> Supervisor<M> {
     fn reclaim(&mut self, pd: PdId, ending: Ending) {
         // Peers are told only once it can write nothing more.
         self[pd].suspend(&self.machine);
+        self[pd].held_until = None;
         (self.run.borrow_mut()).report_unread_at_end(self, pd, ending == Ending::Exited);
         let is_open = |peer, generation| self.broker.is_open_at(PdId(peer as u16), generation);
         for members in &self.pools {

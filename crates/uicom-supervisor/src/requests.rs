@@ -33,7 +33,8 @@ impl Reply {
 }
 
 impl<M: Machine> Supervisor<M> {
-    /// Takes a request or a fault. There is no reply if the child has ended, or has been started.
+    /// Takes a request or a fault. There is no reply if the child has ended, has been started, or
+    /// must wait for its turn.
     pub(crate) fn serve(
         &mut self,
         child: u8,
@@ -44,6 +45,7 @@ impl<M: Machine> Supervisor<M> {
             return Ok(None);
         };
         let (pd, is_uicom) = (domain.pd, domain.shared.is_some());
+        let began = self.machine.ticks();
         if label == READY_LABEL && !domain.has_started && !domain.is_down() {
             self.on_ready(pd);
             return Ok(None);
@@ -57,8 +59,16 @@ impl<M: Machine> Supervisor<M> {
             && domain.has_started
             && let Some(request) = protocol::decode(words.as_bytes())
         {
+            if let Some(turn) = self.ledger.turn_of(pd, began) {
+                // There is one Reply object, so no answer can be kept for later. But a thread that
+                // is suspended in a call makes it again when it is resumed.
+                domain.suspend(&self.machine);
+                self[pd].held_until = Some(turn);
+                return Ok(None);
+            }
             let reply = self.answer(pd, request)?;
             self.publish();
+            self.ledger.charge(pd, began, self.machine.ticks() - began);
             return Ok(reply);
         }
         domain.suspend(&self.machine);
@@ -66,7 +76,9 @@ impl<M: Machine> Supervisor<M> {
         let (ending, what) = postmortem::describe(domain, label, words, has_debug_api);
         self.say(format_args!("{} faulted: {what}", self.name(pd)));
         let trace = postmortem::backtrace_of_thread(&self.machine, domain);
-        self.on_end(pd, ending, trace).map(|()| None)
+        self.on_end(pd, ending, trace)?;
+        self.ledger.charge(pd, began, self.machine.ticks() - began);
+        Ok(None)
     }
 
     fn answer(&mut self, pd: PdId, request: Request) -> Result<Option<Reply>, Finished> {

@@ -14,7 +14,9 @@ use uicom_plan::System;
 use uicom_plan::boot::{Activity, Doing, Preemption};
 use uicom_plan::microkit::{Plan, PoolPlan, STARTED};
 use uicom_plan::report::{Record, Text};
-use uicom_plan::supervision::{Broker, Console, End, Finished, Life, Rings, Run, Supervised};
+use uicom_plan::supervision::{
+    Broker, Console, End, Finished, Ledger, Life, Rings, Run, Supervised,
+};
 use uicom_plan::system::{PdId, Pool, ServiceId};
 
 use crate::domain::{Domain, words};
@@ -36,6 +38,7 @@ pub(crate) struct Supervisor<M> {
     pub(crate) broker: Broker<Slot>,
     /// The members of each pool, with their ledgers.
     pub(crate) pools: Vec<Vec<PoolMember>>,
+    pub(crate) ledger: Ledger,
     /// In a cell, since it decides by looking at all the rest.
     pub(crate) run: RefCell<Run>,
 }
@@ -51,6 +54,11 @@ impl Rings for Slot {
     fn word(&self, index: usize) -> u64 {
         self.rings[index].load(Relaxed)
     }
+}
+
+fn ticks_in(machine: &impl Machine, duration: Duration) -> u64 {
+    let ticks = duration.as_nanos() * u128::from(machine.ticks_per_second());
+    (ticks.div_ceil(1_000_000_000).try_into()).unwrap_or(u64::MAX)
 }
 
 pub(crate) fn members_of_pools(plan: &Plan, machine: &impl Machine) -> Vec<Vec<PoolMember>> {
@@ -74,6 +82,7 @@ impl<M: Machine> Supervisor<M> {
             domains: domains.collect(),
             broker: Broker::new(system),
             pools: members_of_pools(plan, &machine),
+            ledger: Ledger::new(|time| ticks_in(&machine, time), system.pds.len()),
             run: RefCell::new(Run::new(system)),
             machine,
         }
@@ -92,17 +101,17 @@ impl<M: Machine> Supervisor<M> {
     }
 
     pub(crate) fn ticks_in(&self, duration: Duration) -> u64 {
-        let ticks = duration.as_nanos() * u128::from(self.machine.ticks_per_second());
-        (ticks.div_ceil(1_000_000_000).try_into()).unwrap_or(u64::MAX)
+        ticks_in(&self.machine, duration)
     }
 
     /// The earliest time at which there is something to do.
     pub(crate) fn due(&self) -> Option<u64> {
         let domains = self.domains.iter();
-        let times = domains.filter_map(|domain| domain.alarm().or(domain.restart_at));
+        let times =
+            domains.flat_map(|domain| [domain.alarm(), domain.restart_at, domain.held_until]);
         let look = self.run.borrow().due();
         let look = look.map(|due| self.epoch + self.ticks_in(due));
-        times.chain(look).min()
+        times.flatten().chain(look).min()
     }
 
     /// The children in this mask have set alarms, perhaps for the times of their last.

@@ -17,6 +17,7 @@ mod console;
 mod deadlock;
 mod drain;
 mod flow;
+mod share;
 mod standstill;
 mod verdict;
 mod waits;
@@ -29,6 +30,7 @@ use uicom::platform::Role;
 
 pub use self::broker::{Broker, Connection};
 pub use self::console::{Console, MAX_FRAMES, return_addresses};
+pub use self::share::Ledger;
 pub use self::verdict::{Finished, Run};
 pub use self::waits::report_waits;
 use crate::System;

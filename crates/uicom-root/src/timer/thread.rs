@@ -9,6 +9,7 @@ use core::time::Duration;
 
 use sel4_abi::{Badge, CapRights, Message, cap};
 use uicom_plan::protocol::{self, MIN_TICK, REQUEST_LABEL, Request};
+use uicom_plan::supervision::Ledger;
 use uicom_plan::system::PdId;
 use zerocopy::IntoBytes;
 
@@ -21,7 +22,7 @@ use crate::machine::clock::{self, Clock};
 use crate::machine::interrupt::Interrupt;
 use crate::memory::Slot;
 use crate::requests::Reply;
-use crate::share::{HeldReplies, Ledger};
+use crate::share::HeldReplies;
 
 /// What an alarm costs beyond a request, and this thread cannot time: the interrupt, and the switches
 /// from and to the thread that it finds.
@@ -95,7 +96,7 @@ impl Thread {
             endpoint,
             wake_main,
             main_due: NEVER,
-            ledger: Ledger::new(clock, clients.len()),
+            ledger: Ledger::new(|time| clock.ticks(time), clients.len()),
             clients,
             turns: Turns::new(clock),
             shortest_tick: clock.ticks(MIN_TICK),
@@ -149,7 +150,7 @@ impl Thread {
         let ticks = clock::now() - began + self.interrupting;
         for pd in pds.filter(|pd| served >> pd.0 & 1 == 1) {
             let share = ticks / u64::from(served.count_ones());
-            self.ledger.charge_ticks(pd, began, share);
+            self.ledger.charge(pd, began, share);
         }
     }
 
@@ -207,7 +208,7 @@ impl Thread {
         }
         let next = client.next();
         self.wake_by(next);
-        self.ledger.charge(pd, began);
+        self.ledger.charge(pd, began, clock::now() - began);
         Some(())
     }
 

@@ -347,3 +347,19 @@ fn a_domain_that_keeps_its_handlers_from_running_is_named() {
         1
     );
 }
+
+#[test]
+fn a_domain_that_keeps_asking_is_held_and_another_is_not() {
+    let mut rig = Rig::new();
+    let (level, text) = (Level::Info, &"-".repeat(700));
+    let log = Request::Log { level, text };
+    let answered = (0..1000).take_while(|_| rig.request(CLIENT, log).unwrap().is_some());
+    assert!(answered.count() < 1000);
+    assert_eq!(rig.resumed_with(CLIENT), None);
+    rig.ask::<()>(SERVER, log).unwrap();
+    rig.pass(Duration::from_micros(
+        rig.0.due().unwrap() - rig.0.machine.ticks.get(),
+    ));
+    assert!(rig.resumed_with(CLIENT).is_some());
+    rig.ask::<()>(CLIENT, log).unwrap();
+}

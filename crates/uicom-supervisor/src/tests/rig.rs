@@ -142,7 +142,11 @@ impl Rig {
         Ok(reply.map(|reply| reply.words().to_vec()))
     }
 
-    fn request(&mut self, pd: PdId, request: Request) -> Result<Option<Vec<u64>>, Finished> {
+    pub(super) fn request(
+        &mut self,
+        pd: PdId,
+        request: Request,
+    ) -> Result<Option<Vec<u64>>, Finished> {
         let mut words = [0; MAX_MESSAGE / 8];
         let len = protocol::encode(&request, words.as_mut_bytes()).unwrap();
         self.send(pd, REQUEST_LABEL, &words[..len])
