@@ -40,6 +40,25 @@ pub(super) fn arguments(board: &Board) -> impl Iterator<Item = &'static str> {
     known.flat_map(|(_, arguments)| arguments.split(' '))
 }
 
+/// How to run several Arm or RISC-V cores on the QEMU that printed `version`.
+///
+/// Their kernels spin for one another with no hint that QEMU heeds, so on one thread each wait lasts
+/// a whole turn, which is 100 ms. A count of instructions is shared out between timers, and the
+/// filter of a network that nothing uses is only a timer that keeps those turns short. Before 8.1
+/// the first core gets the whole count, so each needs a thread.
+pub(super) fn accelerator(version: &str) -> &'static str {
+    let mut numbers = version
+        .split([' ', '.'])
+        .filter_map(|word| word.parse::<u32>().ok());
+    match (numbers.next(), numbers.next()) >= (Some(8), Some(1)) {
+        true => {
+            "-accel tcg,thread=single -icount shift=3 -rtc clock=vm -netdev hubport,id=turns,hubid=9 \
+             -object filter-buffer,id=turn,netdev=turns,interval=200"
+        }
+        false => "-accel tcg,thread=multi",
+    }
+}
+
 /// Gives `machine` the cores and memory that the kernel was built for, where those are fixed.
 pub(super) fn fit(machine: &mut Machine, microkit: &Microkit, cores_used: usize) -> Result<()> {
     check(&microkit.board, machine.emulator)?;
@@ -68,4 +87,19 @@ pub(super) fn fit(machine: &mut Machine, microkit: &Microkit, cores_used: usize)
     );
     (machine.cores, machine.memory) = (Some(cores), VIRT_MEMORY);
     Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn only_a_qemu_that_shares_its_count_fairly_counts_instructions() {
+        let counts = |version| super::accelerator(version).contains("-icount");
+        assert!(counts(
+            "QEMU emulator version 10.0.2 (Debian 1:10.0.2+ds-2)"
+        ));
+        assert!(!counts(
+            "QEMU emulator version 7.2.22 (Debian 1:7.2+dfsg-7)"
+        ));
+        assert!(!counts("QEMU emulator version 8.0.4") && !counts("something else"));
+    }
 }

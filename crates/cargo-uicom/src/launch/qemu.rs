@@ -29,18 +29,21 @@ pub(super) fn command(
     serial: SocketAddr,
     sockets: Vec<UdpSocket>,
 ) -> Result<(Command, Option<Relay>)> {
-    let mut qemu = process::tied(setup::qemu(&image.platform()).what, libc::SIGKILL);
-    // With a thread for each core, a guest waits whenever a busy host sets one of them aside.
+    let program = setup::qemu(&image.platform()).what;
+    let mut qemu = process::tied(program, libc::SIGKILL);
     // QEMU takes the first accelerator that it is given, so ours must not precede the user's.
     if !machine
         .qemu_args
         .iter()
         .any(|argument| argument == "-accel")
     {
-        // RISC-V's kernel spins for the other cores whenever it maps a page, so cannot take turns.
-        let is_riscv = (image.microkit()).is_some_and(|it| it.config().arch == Arch::Riscv64);
-        let threads = if is_riscv { "multi" } else { "single" };
-        qemu.args(["-accel", &format!("tcg,thread={threads}")]);
+        let is_pc = (image.microkit()).is_none_or(|it| it.config().arch == Arch::X86_64);
+        // With a thread for each core, a guest waits whenever a busy host sets one of them aside.
+        let accelerator = match is_pc || cores == 1 {
+            true => "-accel tcg,thread=single",
+            false => board::accelerator(&process::output(Command::new(program).arg("--version"))?),
+        };
+        qemu.args(accelerator.split(' '));
     }
     qemu.args(["-nodefaults", "-display", "none", "-no-reboot"]);
     qemu.args([

@@ -19,13 +19,14 @@ const PLUMBING: &[&str] = &[
     "std::panicking::",
     "std::sys::backtrace::",
     "uicom_host::process::",
+    "uicom_pd::arch::",
     "uicom_pd::runtime::constructors::",
     "uicom_pd::runtime::end",
-    "uicom_pd::runtime::entry",
     "uicom_pd::runtime::panic::",
     "uicom_pd::runtime::run",
-    "uicom_pd::runtime::start",
     "uicom_pd::sys::linux::start",
+    "uicom_pd::sys::microkit::start::",
+    "uicom_pd::sys::root::start::",
 ];
 
 /// The lines for one frame: a function and a place for each call that is inlined there.
