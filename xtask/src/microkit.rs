@@ -68,6 +68,9 @@ impl Test {
             }
             eprintln!("{:>12} {board}, {config}", "Testing");
             compile_c(&project, &sdk, (board, config), "peer")?;
+            if board.ends_with("aarch64") {
+                compile_c(&project, &sdk, (board, config), "driver")?;
+            }
             let mut words = vec!["", "test", "--platform=microkit", "--board", board];
             words.extend(self.release.then_some("--config=release,smp-release"));
             words.extend(self.filter.as_deref());

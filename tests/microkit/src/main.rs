@@ -6,7 +6,9 @@
 mod bench;
 mod beside_c;
 mod counter;
+mod recovery;
 mod scheduling;
+mod timers;
 
 use uicom_pd::{Error, Pd};
 
@@ -19,6 +21,10 @@ fn main(pd: Pd) -> Result<(), Error> {
         "passive-service" => counter::serve(pd.listen("counter")?.accept()?, uicom::Wait::Adaptive),
         "beside-c" => beside_c::test(pd),
         "called-by-c" => pd.run(&mut beside_c::Callee),
+        "recovery" => recovery::test(pd),
+        "fragile" => recovery::serve(pd),
+        "fragile-callee" => recovery::answer(pd),
+        "own-timer" | "sleeper" => timers::test(pd),
         #[cfg(target_arch = "x86_64")]
         name if name.starts_with("bench") => bench::run(pd),
         name => panic!("no program is called {name}"),

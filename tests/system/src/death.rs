@@ -3,14 +3,7 @@
 use core::arch::asm;
 use core::hint::black_box;
 
-use sel4_abi::cap::Endpoint;
-use sel4_abi::numbers::fault;
 use serde::{Deserialize, Serialize};
-use uicom_pd::internal::boot_record;
-use uicom_plan::boot::slot;
-use uicom_plan::protocol::{Frame, REQUEST_LABEL, Request};
-
-use crate::raw::{self, ROOT};
 
 /// An address that nothing maps, and that needs more than 32 bits.
 pub const UNMAPPED: u64 = 0x1234_5678_9000;
@@ -39,15 +32,40 @@ impl Death {
     #[inline(never)]
     pub fn suffer(self) -> ! {
         match self {
-            Self::Exit => drop(raw::exchange(Request::Exit)),
-            Self::Fail => drop(raw::exchange(Request::Fail("on purpose"))),
             Self::Panic => panic!("on purpose"),
             Self::Overflow => recurse(0),
-            Self::ReadUnmapped => _ = raw::read(UNMAPPED),
-            Self::WriteCode => raw::write(recurse as *const () as u64, 0),
-            Self::WriteBootRecord => raw::write(boot_record().status_words, 0),
             // SAFETY: it faults.
+            Self::ReadUnmapped => _ = unsafe { (UNMAPPED as *const u64).read_volatile() },
+            // SAFETY: it faults.
+            Self::WriteCode => unsafe { (recurse as *mut u8).write_volatile(0) },
+            // SAFETY: it faults.
+            #[cfg(target_arch = "x86_64")]
             Self::InvalidInstruction => unsafe { asm!("ud2") },
+            // SAFETY: zeros are no instruction on Arm or RISC-V.
+            #[cfg(not(target_arch = "x86_64"))]
+            Self::InvalidInstruction => unsafe { asm!(".word 0") },
+            _ => self.suffer_under_the_root(),
+        }
+        unreachable!("{self:?} did not end the domain")
+    }
+
+    #[cfg(uicom_microkit)]
+    fn suffer_under_the_root(self) {}
+
+    #[cfg(not(uicom_microkit))]
+    fn suffer_under_the_root(self) {
+        use sel4_abi::cap::Endpoint;
+        use sel4_abi::numbers::fault;
+        use uicom_pd::internal::boot_record;
+        use uicom_plan::boot::slot;
+        use uicom_plan::protocol::{Frame, REQUEST_LABEL, Request};
+
+        use crate::raw::{self, ROOT};
+
+        match self {
+            Self::Exit => drop(raw::exchange(Request::Exit)),
+            Self::Fail => drop(raw::exchange(Request::Fail("on purpose"))),
+            Self::WriteBootRecord => raw::write(boot_record().status_words, 0),
             // SAFETY: it faults.
             Self::PrivilegedInstruction => unsafe { asm!("hlt") },
             // SAFETY: the kernel knows no such call.
@@ -63,8 +81,8 @@ impl Death {
                 let (text, frame) = ("\x1eexit\tsuccess\t", Frame { ip, bp });
                 raw::exchange(Request::Panic { text, frame });
             }
+            _ => {}
         }
-        unreachable!("{self:?} did not end the domain")
     }
 }
 
