@@ -55,6 +55,11 @@ versions! {
     large: Blob BlobClient BlobServer { #[uicom(name = "put")] fn get(&self, id: [u8; 999]) {} }
         [pub struct Page([u8; 4096]);]
     huge: Blob BlobClient BlobServer { fn get(&self, id: List<u8, 2_000_000>) {} } []
+    base: Kv KvClient KvServer { fn get(&self, id: Id) {} } [#[uicom(extensible)] struct Id {}]
+    grown: Kv KvClient KvServer { fn get(&self, id: Id) {} }
+        [#[uicom(extensible)] struct Id { #[uicom(added)] zone: u8 }]
+    grown_apart: Kv KvClient KvServer { fn get(&self, id: Id) {} }
+        [#[uicom(extensible)] struct Id { #[uicom(added)] a: u8, #[uicom(added)] zone: char }]
     deep: Kv KvClient KvServer { fn get(&self, id: Ten<Ten<Ten<u8>>>) {} } []
 }
 
@@ -145,13 +150,21 @@ fn a_disagreement_names_the_method_and_the_field() {
         error: "a" and "b" disagree about `Kv::get`, argument `id`: the first has `u32`, and the second has `String<8>`
         error: "a" and "b" disagree about `Kv::get`: the first has a method with a result, and the second has a one-way method
         error: "a" and "b" disagree about `Kv::get`: the first has this method, and the second has no such method
-        error: "a" and "b" disagree about `Kv::get`, argument `id`: the first has `u32`, and the second has `((), (), (), (), (), [; 1], (), (), (), ())`"#]].assert_eq(&others.join("\n"));
+        error: "a" and "b" disagree about `Kv::get`, argument `id`: the first has `u32`, and the second has `(.., .., .., .., .., .., .., .., .., ..)`"#]].assert_eq(&others.join("\n"));
 }
 
 #[test]
 fn names_that_are_not_on_the_wire_may_differ() {
     assert_eq!(pair("", calls("first"), serves("renamed")), Ok(vec![256]));
     assert!(pair("", calls("wider"), serves("renamed")).is_err());
+}
+
+#[test]
+fn types_may_grow_but_not_in_two_ways() {
+    assert!(pair("", calls("base"), serves("grown")).is_ok());
+    assert!(pair("", calls("grown_apart"), serves("base")).is_ok());
+    let error = headline(pair("", calls("grown"), serves("grown_apart")));
+    assert!(error.contains("argument `id`, field `zone`: the first has `u8`"));
 }
 
 #[test]

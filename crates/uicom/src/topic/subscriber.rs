@@ -1,5 +1,6 @@
 //! The side of a topic that receives.
 
+use core::any::type_name;
 use core::fmt;
 use core::marker::PhantomData;
 
@@ -291,7 +292,13 @@ impl<T: OwnedMessage, F: FnMut(Sample<T>)> Handler for OnSample<T, F> {
             match subscriber.take(value) {
                 Ok(lost) => value.pass_to(|value| handler(Sample { value, lost })),
                 Err(Error::Empty) => return progress,
-                Err(_) if matches!(subscriber.state, State::Ended(_)) => return Progress::Done,
+                Err(error) if matches!(subscriber.state, State::Ended(_)) => {
+                    // A handler has no other way to say that this was not the publisher's doing.
+                    if !matches!(error, Error::Closed | Error::PeerCrashed) {
+                        log::warn!("a subscription to {} ended: {error}", type_name::<T>());
+                    }
+                    return Progress::Done;
+                }
                 Err(_) => {}
             }
             progress = Progress::Worked;
