@@ -80,7 +80,10 @@ impl<M: Machine> Supervisor<M> {
         self[pd].suspend(&self.machine);
         self[pd].held_until = None;
         (self.run.borrow_mut()).report_unread_at_end(self, pd, ending == Ending::Exited);
-        let is_open = |peer, generation| self.broker.is_open_at(PdId(peer as u16), generation);
+        let is_open = |peer, generation| {
+            self.broker
+                .is_open_between(pd, PdId(peer as u16), generation)
+        };
         for members in &self.pools {
             PoolParts::reclaim(members, pd.0.into(), is_open);
         }

@@ -248,11 +248,11 @@ impl<M> Broker<M> {
         self.listeners[pd.index()].clear();
     }
 
-    /// Whether `peer` holds, or has yet to accept, its end of this connection.
-    pub fn is_open_at(&self, peer: PdId, generation: u64) -> bool {
-        let connection = self.connections.get(&generation);
-        connection
-            .is_some_and(|it| it.pds.contains(&peer) && it.holds[it.side_of(peer)] != Hold::Closed)
+    /// Whether this connection is between `pd` and `peer`, which holds its end or has yet to accept it.
+    pub fn is_open_between(&self, pd: PdId, peer: PdId, generation: u64) -> bool {
+        self.connections.get(&generation).is_some_and(|it| {
+            [[pd, peer], [peer, pd]].contains(&it.pds) && it.holds[it.side_of(peer)] != Hold::Closed
+        })
     }
 
     /// The status word of one end.

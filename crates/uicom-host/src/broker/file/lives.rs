@@ -51,7 +51,10 @@ impl FileBroker {
     /// Takes back all that a domain holds, and tells its peers. It can write nothing more, or else
     /// is made of threads that will find its connections gone.
     pub(crate) fn reclaim(&mut self, pd: PdId, ending: Ending, next: Life) {
-        let is_open = |peer, generation| self.connections.is_open_at(PdId(peer as u16), generation);
+        let is_open = |peer, generation| {
+            self.connections
+                .is_open_between(pd, PdId(peer as u16), generation)
+        };
         (self.pools).for_each(|pool| PoolParts::reclaim(pool, pd.0.into(), is_open));
         (self.ends_of(pd)).for_each(|(_, role, rings)| rings.end(role, Status::Crashed));
         self.connections.close_all(pd, ending);
