@@ -39,7 +39,6 @@ mod broker;
 mod client;
 mod domain;
 mod end;
-mod grants;
 mod handlers;
 mod installed;
 mod mailbox;

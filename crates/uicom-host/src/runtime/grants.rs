@@ -6,8 +6,8 @@ use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed};
 use uicom_plan::boot::{Doing, Span};
 use uicom_plan::protocol::{Ending, Level, Region};
 
+use super::state::Runtime;
 use crate::protocol::{Map, Refusal, Request, Words};
-use crate::runtime::Runtime;
 use crate::sync::lock;
 
 impl Runtime {

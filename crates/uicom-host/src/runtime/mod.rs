@@ -1,0 +1,11 @@
+//! One domain. `Domain` and `uicom_pd::Pd` are both made of it.
+
+mod connections;
+mod grants;
+mod platform;
+mod pools;
+mod state;
+mod waits;
+
+pub(crate) use state::OF_PROCESS;
+pub use state::Runtime;
