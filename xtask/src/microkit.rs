@@ -25,12 +25,13 @@ const BOARDS: [(&str, &str, &str); 3] = [
     (PC, "gcc", "-fcf-protection=none"),
 ];
 /// Each of uicom's cases, its baseline, and the most that it may take of that.
-const CASES: [(&str, &str, Option<f64>); 5] = [
+const CASES: [(&str, &str, Option<f64>); 6] = [
     ("call/spin", "ppcall/cross-core", Some(1.0 / 25.0)),
     ("call/asleep", "ppcall/cross-core", Some(0.36)),
     ("call/blocked", "ppcall/cross-core", Some(0.75)),
     ("call/same-core", "ppcall/same-core", None),
     ("call/same-core", "ppcall/passive", None),
+    ("call/same-priority", "ppcall/same-core", None),
 ];
 
 /// Run the portable suites and the examples on Microkit's boards, with the SDK at $MICROKIT_SDK
@@ -105,7 +106,7 @@ pub(crate) fn bench() -> Result<()> {
             .with_context(|| format!("{name} was not measured"))
     };
     println!(
-        "{:16}{:>7}  {:19}{:>7}{:>8}{:>8}",
+        "{:19}{:>7}  {:19}{:>7}{:>8}{:>8}",
         "case", "steps", "baseline", "steps", "ratio", "target"
     );
     let mut missed = Vec::new();
@@ -113,7 +114,7 @@ pub(crate) fn bench() -> Result<()> {
         let (ours, theirs) = (steps(case)?, steps(baseline)?);
         let ratio = ours as f64 / theirs as f64;
         let most = target.map(|most| format!("{most:.3}")).unwrap_or_default();
-        println!("{case:16}{ours:7}  {baseline:19}{theirs:7}{ratio:8.3}{most:>8}");
+        println!("{case:19}{ours:7}  {baseline:19}{theirs:7}{ratio:8.3}{most:>8}");
         missed.extend(target.filter(|&most| ratio > most).map(|_| case));
     }
     ensure!(

@@ -193,6 +193,9 @@ impl Domain {
             line_of_id[usize::from(id)] = line;
         }
         let children = system.pds.iter().filter_map(|child| child.parent);
+        let waits_for_us = |&&(peer, _): &&(PdId, u8)| {
+            system[peer].cpu == spec.cpu && system[peer].priority <= spec.priority
+        };
         let is_member = |&number: &usize| system.pools[number].members.iter().any(|it| it.pd == pd);
         let boot = BootRecord {
             changes: AtomicU64::new(0),
@@ -229,6 +232,7 @@ impl Domain {
             lines: line_of_id,
             channel_badges: ids,
             peer_badges: mask(own.peers.iter().map(|&(_, id)| id)),
+            waiting_peers: mask(own.peers.iter().filter(waits_for_us).map(|&(_, id)| id)),
             supervisor_badge: 1 << own.supervisor,
             supervisor: slot::notification(own.supervisor),
             notification: (own.own_channel).map_or(slot::INPUT, |[id, _]| slot::notification(id)),

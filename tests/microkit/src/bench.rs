@@ -17,11 +17,17 @@ const REST: u64 = 3000;
 const JITTER: u64 = 256;
 
 /// The name, the service, and how the server and the client wait.
-const CASES: [(&str, &str, Wait, Wait); 4] = [
+const CASES: [(&str, &str, Wait, Wait); 5] = [
     ("call/spin", "far", Wait::Poll, Wait::Poll),
     ("call/asleep", "far", Wait::Block, Wait::Poll),
     ("call/blocked", "far", Wait::Block, Wait::Block),
     ("call/same-core", "near", Wait::Adaptive, Wait::Adaptive),
+    (
+        "call/same-priority",
+        "equal",
+        Wait::Adaptive,
+        Wait::Adaptive,
+    ),
 ];
 /// By the C caller's channel, from 1.
 const BASELINES: [&str; 3] = ["ppcall/cross-core", "ppcall/same-core", "ppcall/passive"];

@@ -132,6 +132,9 @@ pub struct Record {
     pub channel_badges: u64,
     /// Those that stand for the peers of connections.
     pub peer_badges: u64,
+    /// The bits of those peers that can run only once this domain waits: they share its core, and
+    /// do not outrank it.
+    pub waiting_peers: u64,
     /// The bit of a badge with which the supervisor says that something has changed, or that the
     /// alarm is due.
     pub supervisor_badge: u64,

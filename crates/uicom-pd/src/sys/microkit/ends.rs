@@ -4,6 +4,7 @@ use core::cell::Cell;
 
 use uicom::platform::{Link, Meter, Parts};
 use uicom_plan::boot::MAX_CONNECTIONS;
+use uicom_plan::microkit::slot;
 use uicom_plan::protocol::{End, Refusal};
 
 use super::boot;
@@ -23,6 +24,13 @@ pub(crate) fn prepare(end: &End, parts: &mut Parts) -> Result<(), Refusal> {
     // earlier connection left.
     unsafe { (end.private.start as *mut u8).write_bytes(0, parts.geometry.private_size()) };
     parts.link = Link(end.notification, end.id.into());
+    // An end that never spins signals and sleeps in one system call. That pays only if the peer
+    // needs the core. Any other would start later, since the kernel wakes it last, and one that
+    // outranks us has answered before we would sleep.
+    let id = end.notification.wrapping_sub(slot::notification(0)) % 64;
+    if super::state::record().waiting_peers >> id & 1 == 0 {
+        parts.spins = parts.spins.max(1);
+    }
     Ok(())
 }
 
