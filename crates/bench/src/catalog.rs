@@ -109,6 +109,11 @@ pub(crate) const GUESTS: &[Guest] = &[
         stock_kernel: true,
         ..Guest::new("same-core-stock", SAME_CORE, &["call-stock/same-core"])
     },
+    Guest::new(
+        "tasks-idle",
+        Program::System("crates/bench/guest/idle-tasks.system"),
+        &["tasks/idle/"],
+    ),
     Guest::new("net", NET, &["net/"]),
     Guest {
         stock_kernel: true,
@@ -203,6 +208,7 @@ pub(crate) const BASELINES: &[(&str, &str)] = &[
     ("pool/", "pool/none"),
     ("connections/idle-spin/", "connections/idle-spin/1"),
     ("connections/idle-handler/", "connections/idle-handler/1"),
+    ("tasks/idle/", "tasks/idle/1"),
     ("connections/in-turn/", "connections/in-turn/1"),
     ("connect/", "connect/1"),
 ];
@@ -300,6 +306,7 @@ pub(crate) const TARGETS: &[(&str, Limit)] = &[
     ("periodic/edf/70/missed", Limit::Value(0.0)),
     ("periodic/edf/80/missed", Limit::Value(0.0)),
     ("periodic/edf/90/missed", Limit::Value(0.0)),
+    ("tasks/idle/256", Limit::Fraction(5, 4, "tasks/idle/1")),
     ("pool/64", Limit::Value(1400.0)),
     ("pool/65536", Limit::Fraction(5, 4, "pool/none/65536")),
     ("pool/65536", Limit::Count(0, "kernel_entries")),

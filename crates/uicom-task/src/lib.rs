@@ -49,6 +49,7 @@ mod task;
 mod timer;
 mod timer_core;
 mod wait;
+mod waiting;
 
 pub use budget::{OverBudget, Overrun, checkpoint, is_over_budget, on_roll_back};
 pub use config::{Config, Policy, Preemption};

@@ -102,6 +102,10 @@ pub(crate) struct Record {
     pub(crate) held: Cell<bool>,
 
     pub(crate) until: Cell<Until>,
+    /// Says whether a doorbell on its line was for another connection; see [`wait::filtered`].
+    ///
+    /// [`wait::filtered`]: crate::wait::filtered
+    pub(crate) filter: Cell<Option<NonNull<dyn Fn() -> bool>>>,
     /// The address of the mutex that it waits for, and who has that.
     pub(crate) contest: Cell<Option<(usize, Owner)>>,
     /// An `unpark` has come since the last `park`.
@@ -144,6 +148,7 @@ impl Record {
             deadline: Cell::new(NEVER),
             held: Cell::new(false),
             until: Cell::new(Until::time(NEVER)),
+            filter: Cell::new(None),
             contest: Cell::new(None),
             unparked: Cell::new(false),
             nudged: Cell::new(false),
@@ -181,6 +186,13 @@ impl Record {
     #[inline(always)]
     pub(crate) fn as_owner(&self) -> Owner {
         Owner(self.address() | self.owner_tag.load(Relaxed))
+    }
+
+    /// Whether a task that is waiting would only wait again if it were woken.
+    #[inline]
+    pub(crate) fn stays_idle(&self) -> bool {
+        // SAFETY: the filter is set only while the task is in `wait::filtered`, which borrows it.
+        (self.filter.get()).is_some_and(|filter| unsafe { filter.as_ref() }())
     }
 
     #[inline(always)]

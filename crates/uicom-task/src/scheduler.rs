@@ -15,6 +15,7 @@ use crate::guard::{DUE, GUARDS};
 use crate::list::List;
 use crate::record::{Group, NEVER, Rank, Record, State, Until};
 use crate::timer::Timer;
+use crate::waiting::Waiting;
 use crate::{Policy, Preemption};
 
 /// How many new requests may go ahead of a task in each of its turns, so that none is starved.
@@ -32,7 +33,7 @@ static SCHEDULER: Locked = Locked(Scheduler {
     preemption: Cell::new(Preemption::Anywhere),
     idle: Cell::new(&FIRST),
     ready: List::new(),
-    waiting: List::new(),
+    waiting: Waiting::new(),
     locking: List::new(),
     spare: List::new(),
     spawned: Group {
@@ -59,7 +60,7 @@ pub(crate) struct Scheduler {
     pub(crate) idle: Cell<&'static Record>,
     /// By rank, and then by turn.
     ready: List,
-    waiting: List,
+    waiting: Waiting,
     pub(crate) locking: List,
     /// Records, with their stacks, that no task has.
     pub(crate) spare: List,
@@ -239,9 +240,11 @@ impl Scheduler {
         if lines & runtime::timer_line() != 0 {
             self.timer.root_has_rung();
         }
+        self.waiting.extract_on(lines, |task| self.make_ready(task));
         self.wake_where(|until| until.lines & lines != 0 || until.time <= now);
     }
 
+    /// It does not look at the tasks that wait for one line alone.
     #[inline]
     pub(crate) fn wake_where(&self, over: impl Fn(Until) -> bool) {
         let mut next_wake = NEVER;
@@ -252,13 +255,15 @@ impl Scheduler {
             }
             over(until)
         };
-        self.waiting.extract(is_over, |task| self.make_ready(task));
+        self.waiting
+            .others
+            .extract(is_over, |task| self.make_ready(task));
         self.next_wake.set(next_wake);
     }
 
     /// Whether a task waits for something of which no ring will tell.
     pub(crate) fn has_pollers(&self) -> bool {
-        self.waiting.iter().any(|task| task.until.get().idle)
+        self.waiting.others.iter().any(|task| task.until.get().idle)
     }
 
     #[cold]
@@ -359,14 +364,14 @@ impl Scheduler {
         let task = current();
         task.state.set(State::Waiting);
         task.until.set(until);
-        self.waiting.push(task);
+        self.waiting.list_for(until).push(task);
         self.next_wake.update(|time| time.min(until.time));
     }
 
     /// Ends a task's wait, unless it is for a mutex.
     pub(crate) fn wake(&self, task: &'static Record) {
         if task.state.get() == State::Waiting {
-            self.waiting.remove(task);
+            self.waiting.list_for(task.until.get()).remove(task);
             self.make_ready(task);
         }
     }

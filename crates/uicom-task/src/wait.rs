@@ -1,5 +1,7 @@
 //! The ways in which a task gives up the thread.
 
+use core::mem::transmute;
+use core::ptr::NonNull;
 use core::time::Duration;
 
 use uicom::{Deadline, Error, Instant};
@@ -45,6 +47,29 @@ pub fn park_until(deadline: impl Into<Deadline>) -> Result<(), Error> {
         }
         Deadline::After(duration) => until_or((pd.now() + duration).as_nanos(), unparked),
     }
+}
+
+/// Runs `wait`, during which a doorbell does not wake this task if `stays_idle` then says true.
+/// Connections share lines, and that test is far quicker than two switches.
+///
+/// # Safety
+///
+/// The scheduler calls `stays_idle` in a critical section, from any context, while the task waits.
+/// What it touches must be fit for that wherever `wait` may wait, and it must not use the
+/// scheduler.
+pub(crate) unsafe fn filtered<R>(
+    stays_idle: &(dyn Fn() -> bool + '_),
+    wait: impl FnOnce() -> R,
+) -> R {
+    // SAFETY: only the lifetime changes, and the pointer is withdrawn before the borrow ends. A
+    // panic does not unwind a task.
+    let filter = unsafe {
+        transmute::<NonNull<dyn Fn() -> bool + '_>, NonNull<dyn Fn() -> bool>>(stays_idle.into())
+    };
+    scheduler::inspect(|_| current().filter.set(Some(filter)));
+    let result = wait();
+    scheduler::inspect(|_| current().filter.set(None));
+    result
 }
 
 /// Waits until `done` holds. Whoever makes it so must wake the task.

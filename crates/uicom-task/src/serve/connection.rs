@@ -10,7 +10,7 @@ use uicom::{Error, Service};
 use super::room::Room;
 use super::{Host, SharedService};
 use crate::budget::{Account, Tab, has_rolled_back};
-use crate::current;
+use crate::{current, wait};
 
 impl<S: SharedService> Host<'_, S> {
     /// For a client without a budget: starts a task for each call.
@@ -24,11 +24,11 @@ impl<S: SharedService> Host<'_, S> {
             loop {
                 intake.flush();
                 if running.load(Relaxed) >= most {
-                    intake.rest(false)?;
+                    rest(&intake, false)?;
                     continue;
                 }
                 match intake.look()? {
-                    Next::Nothing => intake.rest(true)?,
+                    Next::Nothing => rest(&intake, true)?,
                     // One-way calls have no other way to keep their order.
                     Next::Other => self.as_request(|service| intake.serve(service)),
                     Next::Call => {
@@ -113,4 +113,11 @@ impl<S: SharedService> Host<'_, S> {
             served.inspect_err(|_| intake.connection().cut_off())?;
         }
     }
+}
+
+/// Like [`Intake::rest`], but sleeps through the doorbells of connections that share its line.
+fn rest(intake: &Intake, taking: bool) -> Result<(), Error> {
+    // SAFETY: `rest` waits only when it has finished with the connection's cells, and `stays_idle`
+    // calls nothing of the platform's.
+    unsafe { wait::filtered(&|| intake.stays_idle(), || intake.rest(taking)) }
 }

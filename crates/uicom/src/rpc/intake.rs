@@ -6,6 +6,7 @@ use super::{Method, Request, Service, outbox};
 use crate::platform::Waiting;
 use crate::ring::Kind;
 use crate::wait;
+use crate::wake::Changes;
 use crate::{Arm, Connection, Deadline, Error, Source, Wait};
 
 /// A server's end of one connection.
@@ -76,6 +77,16 @@ impl Intake {
             taking,
         };
         wait::begin(&wanted.waiting(), Deadline::Never)?.rest(&mut wanted)
+    }
+
+    /// For a scheduler that hears a doorbell while [`Intake::rest`] sleeps: whether it can sleep
+    /// on. It never calls the platform.
+    #[inline]
+    pub fn stays_idle(&self) -> bool {
+        let end = self.connection.end();
+        // The doorbell may have been this client's after all, and late, which uses our request up.
+        end.arm(Changes::ARRIVAL, Arm::Once);
+        end.is_ungated() && end.is_quiet(false) && !end.common.outbox.has_changed()
     }
 
     /// Serves the next request here and now, as a [`Server`](super::Server) would.

@@ -1,6 +1,7 @@
 //! Which clients a server polls and which must notify it, and when a client tells it of room.
 
 use uicom::Wait;
+use uicom::internal::Intake;
 
 use super::*;
 
@@ -125,4 +126,24 @@ fn a_server_that_sleeps_for_room_is_notified_when_a_result_is_taken() {
         shop.finish();
         assert_eq!(others.pop().unwrap().wait(&mut client), Ok(1));
     }
+}
+
+/// This is how a connection's task sleeps through the doorbells of others on its line.
+#[test]
+fn a_connection_that_stays_idle_after_a_doorbell_asks_for_the_next() {
+    let (system, mut till) = (System::new(), TillServer::new(Ledger::default()));
+    let domain = system.domain("c");
+    let (near, far) = domain.connect_to(system.domain("shop"), Geometry::new(8, 4));
+    let (client, mut intake) = (TillClient::new(near), Intake::new(far, &[]).unwrap());
+    for calls in 1..=2 {
+        assert!(intake.stays_idle());
+        client.pay().unwrap();
+        assert_eq!(domain.counters().sent, calls);
+        intake.serve(&mut till);
+    }
+    client.pay().unwrap();
+    assert!(!intake.stays_idle());
+    intake.serve(&mut till);
+    drop(client);
+    assert!(!intake.stays_idle());
 }

@@ -3,6 +3,7 @@
 #![no_std]
 #![cfg_attr(not(test), no_main)]
 
+mod idle;
 mod periodic;
 mod switches;
 
@@ -14,9 +15,17 @@ fn main(pd: Pd) -> Result<(), Error> {
         bench_guest::join(pd);
         return Ok(uicom_task::serve_ticks(pd, pd.listen("ticks")?)?);
     }
+    if pd.name() == "server" {
+        bench_guest::join(pd);
+        return idle::serve(pd);
+    }
     let mut bench = bench_guest::start(pd)?;
-    switches::measure(pd, &mut bench)?;
-    periodic::measure(pd, &mut bench)?;
+    if pd.name() == "client" {
+        idle::measure(pd, &mut bench)?;
+    } else {
+        switches::measure(pd, &mut bench)?;
+        periodic::measure(pd, &mut bench)?;
+    }
     bench.log.end();
     Ok(())
 }
