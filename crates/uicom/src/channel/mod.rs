@@ -207,28 +207,26 @@ impl<S: OwnedMessage, R: OwnedMessage> Channel<S, R> {
         // The waiter is made in place, since moving it in and out of a `Result` is slow.
         let deadline = deadline.into();
         let mut waiter = self.end().waiter(deadline);
-        let staged = self.may_begin(deadline).and_then(|()| {
-            while !self.make_room()? {
-                self.end().pause(Goal::MessageOrRoom, &mut waiter)?;
-            }
-            self.stage(&message)
-        });
-        let len = match staged {
+        let end = self.end();
+        let ready = match end.is_clear_to_call(end.tx.slot(), true) {
+            true => end.check_deadline(deadline),
+            false => self.prepare_call(&mut waiter),
+        };
+        let len = match ready.and_then(
+            #[inline(always)]
+            |()| self.stage(&message),
+        ) {
             Ok(len) => len,
             Err(error) => return Err(SendError::new(error, Some(message))),
         };
-        let (sequence, answer) = (self.ask(len), &mut Received::new());
-        loop {
-            let end = self.connection.end();
-            let taken = match end.wait_for_message(&mut waiter) {
-                Ok(arrival) => Self::take_answer(end, arrival, &mut self.counts.asked, answer),
-                Err(error) => Err(error),
-            };
-            match taken {
-                Ok(Taken::Message) => return Ok(answer.take()),
-                Ok(Taken::Late) => {}
-                Err(error) => return Err(self.failed_in_flight(error, sequence, message)),
-            }
+        let (sequence, answer) = (self.publish_question(len), &mut Received::new());
+        if let Some(ring) = self.end().announce_call() {
+            core::hint::cold_path();
+            self.end().ring_and_rest(ring, &mut waiter);
+        }
+        match self.wait_for_answer(&mut waiter, answer) {
+            Ok(()) => Ok(answer.take()),
+            Err(error) => Err(self.failed_in_flight(error, sequence, message)),
         }
     }
 

@@ -1,7 +1,7 @@
 //! The steps that a channel's operations, futures and handlers share.
 
 use super::{ANSWER_TOO_LARGE, ANSWER_UNSENDABLE, Channel, Counts, Taken, is_answer};
-use crate::end::End;
+use crate::end::{End, Goal};
 use crate::message::in_place::Received;
 use crate::message::{Decoder, Encoder, OwnedMessage};
 use crate::pool::{self, MessageId, Route, Staged};
@@ -41,7 +41,7 @@ impl<S: OwnedMessage, R: OwnedMessage> Channel<S, R> {
     }
 
     /// Writes a message to the free slot, without publishing it.
-    #[inline]
+    #[inline(always)]
     pub(super) fn stage(&self, message: &S) -> Result<usize, Error> {
         Self::write(self.end(), self.end().tx.body(), message)
     }
@@ -74,7 +74,7 @@ impl<S: OwnedMessage, R: OwnedMessage> Channel<S, R> {
         self.end().announce(Changes::ANY);
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn publish(&mut self, len: usize) -> u32 {
         let kind = match self.counts.owed.checked_sub(1) {
             Some(owed) => {
@@ -86,7 +86,7 @@ impl<S: OwnedMessage, R: OwnedMessage> Channel<S, R> {
         self.end().tx.publish(kind, Self::SEND_TAG, len)
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn put(&mut self, room: Result<(), Error>, message: S) -> Result<(), SendError<S>> {
         match room.and_then(|()| self.stage(&message)) {
             Ok(len) => {
@@ -99,14 +99,19 @@ impl<S: OwnedMessage, R: OwnedMessage> Channel<S, R> {
 
     #[inline]
     pub(super) fn ask(&mut self, len: usize) -> u32 {
-        self.counts.asked = self.counts.asked.saturating_add(1);
-        let sequence = self.end().tx.publish(Kind::QUESTION, Self::SEND_TAG, len);
+        let sequence = self.publish_question(len);
         self.end().announce(Changes::ARRIVAL);
         sequence
     }
 
+    #[inline(always)]
+    pub(super) fn publish_question(&mut self, len: usize) -> u32 {
+        self.counts.asked = self.counts.asked.saturating_add(1);
+        self.end().tx.publish(Kind::QUESTION, Self::SEND_TAG, len)
+    }
+
     /// Answers into a slot that is known to be free, so that a caller always hears something.
-    #[inline]
+    #[inline(always)]
     pub(super) fn answer(&mut self, answer: &S) -> Result<(), Error> {
         let staged = self.stage(answer);
         match staged {
@@ -123,6 +128,16 @@ impl<S: OwnedMessage, R: OwnedMessage> Channel<S, R> {
         }
         self.end().announce(Changes::ANY);
         staged.map(drop)
+    }
+
+    /// All that may have to precede a call.
+    #[cold]
+    pub(super) fn prepare_call(&mut self, waiter: &mut Waiter) -> Result<(), Error> {
+        self.may_begin(waiter.deadline())?;
+        while !self.make_room()? {
+            self.end().pause(Goal::MessageOrRoom, waiter)?;
+        }
+        Ok(())
     }
 
     /// Says whether a call can be sent. Late answers go first, since the peer may be waiting for
@@ -142,7 +157,7 @@ impl<S: OwnedMessage, R: OwnedMessage> Channel<S, R> {
         }
     }
 
-    // These two loops end: each late answer is one of a number that we chose.
+    // These loops end: each late answer is one of a number that we chose.
 
     #[inline]
     pub(super) fn try_take(&mut self, to: &mut Received<R>) -> Result<(), Error> {
@@ -155,19 +170,42 @@ impl<S: OwnedMessage, R: OwnedMessage> Channel<S, R> {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn wait_and_take(
         &mut self,
         waiter: &mut Waiter,
         to: &mut Received<R>,
     ) -> Result<(), Error> {
         let end = self.connection.end();
-        loop {
-            let arrival = end.wait_for_message(waiter)?;
-            if let Taken::Message = Self::take(end, arrival, &mut self.counts, to)? {
-                return Ok(());
-            }
+        let mut arrival = end.wait_for_message(waiter)?;
+        // Decoding stays out of the loop, so that its value can stay in registers.
+        while is_answer(arrival) {
+            Self::drop_late(end, &mut self.counts.asked)?;
+            arrival = Self::wait_for_another(end, waiter)?;
         }
+        Self::take(end, arrival, &mut self.counts, to).map(drop)
+    }
+
+    /// Waits for the answer to the latest call.
+    #[inline(always)]
+    pub(super) fn wait_for_answer(
+        &mut self,
+        waiter: &mut Waiter,
+        to: &mut Received<R>,
+    ) -> Result<(), Error> {
+        let (end, asked) = (self.connection.end(), &mut self.counts.asked);
+        let mut arrival = end.wait_for_message(waiter)?;
+        while arrival.header.kind() != Kind::ANSWER || *asked != 1 {
+            Self::take_unawaited(end, arrival.header.kind(), arrival.tag, asked)?;
+            arrival = Self::wait_for_another(end, waiter)?;
+        }
+        Self::take_answer(end, arrival, asked, to).map(drop)
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn wait_for_another<'e>(end: &'e End, waiter: &mut Waiter) -> Result<Arrival<'e>, Error> {
+        end.wait_for_message(waiter)
     }
 
     #[inline(always)]
@@ -181,10 +219,7 @@ impl<S: OwnedMessage, R: OwnedMessage> Channel<S, R> {
             Kind::MESSAGE => {}
             Kind::QUESTION => counts.owed = counts.owed.saturating_add(1),
             Kind::BATCH => return Self::unpack(end, arrival, counts, to).map(|()| Taken::Message),
-            Kind::ANSWER | Kind::REFUSAL => {
-                return Self::drop_late(end, &mut counts.asked).map(|()| Taken::Late);
-            }
-            _ => return Err(end.unexpected(arrival.header.kind())),
+            kind => return Self::take_other(end, kind, &mut counts.asked),
         }
         Self::decode(end, arrival, to).map(|()| Taken::Message)
     }
@@ -196,24 +231,41 @@ impl<S: OwnedMessage, R: OwnedMessage> Channel<S, R> {
         asked: &mut u32,
         to: &mut Received<R>,
     ) -> Result<Taken, Error> {
-        let answer = match arrival.header.kind() {
-            Kind::ANSWER if *asked == 1 => Self::decode(end, arrival, to),
+        if arrival.header.kind() != Kind::ANSWER || *asked != 1 {
+            return Self::take_unawaited(end, arrival.header.kind(), arrival.tag, asked);
+        }
+        let answer = Self::decode(end, arrival, to);
+        *asked = 0;
+        end.announce(Changes::ROOM);
+        answer.map(|()| Taken::Message)
+    }
+
+    /// Deals with whatever a call finds in place of its answer.
+    #[cold]
+    fn take_unawaited(end: &End, kind: Kind, tag: u64, asked: &mut u32) -> Result<Taken, Error> {
+        match kind {
             Kind::REFUSAL if *asked == 1 => {
+                *asked = 0;
                 end.release();
-                Err(match arrival.tag {
+                end.announce(Changes::ROOM);
+                Err(match tag {
                     ANSWER_TOO_LARGE => Error::TooLarge,
                     _ => Error::Abandoned,
                 })
             }
-            Kind::ANSWER | Kind::REFUSAL => {
-                return Self::drop_late(end, asked).map(|()| Taken::Late);
-            }
-            Kind::MESSAGE | Kind::QUESTION | Kind::BATCH => return Err(Error::Unread),
-            _ => return Err(end.unexpected(arrival.header.kind())),
-        };
-        *asked = 0;
-        end.announce(Changes::ROOM);
-        answer.map(|()| Taken::Message)
+            Kind::MESSAGE | Kind::QUESTION | Kind::BATCH => Err(Error::Unread),
+            _ => Self::take_other(end, kind, asked),
+        }
+    }
+
+    /// Drops a late answer. Any other kind has no place in a channel.
+    #[cold]
+    #[inline(never)]
+    fn take_other(end: &End, kind: Kind, asked: &mut u32) -> Result<Taken, Error> {
+        match kind {
+            Kind::ANSWER | Kind::REFUSAL => Self::drop_late(end, asked).map(|()| Taken::Late),
+            _ => Err(end.unexpected(kind)),
+        }
     }
 
     #[inline(always)]

@@ -78,7 +78,13 @@ impl<T> Pending<T> {
             return result;
         }
         core::hint::cold_path();
-        wait_and_read(end, inbox, ticket, in_time.map(|()| deadline), scratch)
+        wait_and_read(
+            end,
+            inbox,
+            ticket.moved(),
+            in_time.map(|()| deadline),
+            scratch,
+        )
     }
 
     /// Like [`Pending::wait`], as a future. Many can share a client.

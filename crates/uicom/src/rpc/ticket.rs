@@ -73,6 +73,20 @@ impl Ticket {
         inbox.free(end, end.common.replies.at(ManuallyDrop::new(self).offset));
     }
 
+    /// The same ticket, moved a field at a time. A caller whose rare path passes this on can keep
+    /// its own in registers.
+    #[inline(always)]
+    pub(super) fn moved(self) -> Self {
+        let this = ManuallyDrop::new(self);
+        Self {
+            // SAFETY: `this` is not dropped, so the field moves.
+            end: unsafe { core::ptr::read(&this.end) },
+            method: this.method,
+            offset: this.offset,
+            call: this.call,
+        }
+    }
+
     /// The call's oldest event in the reply table, and whether it is in the subscription's own
     /// entry.
     pub(super) fn event<'e>(&self, end: &'e End) -> Option<(Entry<'e>, bool)> {
