@@ -43,6 +43,9 @@ const CASES: &[Case] = &[
     ("stream/unpacked", MESSAGES, |round| {
         ours::stream("unpacked", round)
     }),
+    ("peer/rtrb-single", MESSAGES, peers::rtrb_single::<26>),
+    ("peer/rtrb-single-4", MESSAGES, peers::rtrb_single::<4>),
+    ("stream/default", MESSAGES, ours::single),
 ];
 
 fn main() -> Result<()> {

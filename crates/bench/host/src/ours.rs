@@ -81,6 +81,14 @@ pub(crate) fn stream(service: &str, round: &mut Round) -> Result<()> {
     })
 }
 
+pub(crate) fn single(round: &mut Round) -> Result<()> {
+    with_server("single", round, |round, connection| {
+        let mut channel = Channel::<Words, ()>::new(connection);
+        let mut post = |words| channel.post(words).expect("the server takes it");
+        round.stream(|messages| messages.for_each(&mut post));
+    })
+}
+
 /// The server's process, which ends when its client has gone.
 pub(crate) fn serve(service: &str) -> Result<()> {
     let mut listener = Domain::inherited()?.listen(service)?;
@@ -101,6 +109,11 @@ pub(crate) fn serve(service: &str) -> Result<()> {
             let mut channel = Channel::<u64>::new(connection);
             while channel.await_call(|number| number + 1).is_ok() {}
         }
+        "single" => {
+            let (mut channel, mut sink) = (Channel::<(), Words>::new(connection), Sink::default());
+            while channel.recv().map(|words| sink.take(words)).is_ok() {}
+            sink.check();
+        }
         _ => {
             let (mut channel, mut sink) = (Channel::<(), Words>::new(connection), Sink::default());
             while (channel.recv_batch(STREAM_BATCH, |words| sink.take(words))).is_ok() {}
@@ -115,6 +128,7 @@ fn system() -> System {
     system.set_options("call", Geometry::DEFAULT);
     system.set_options("channel", Geometry::DEFAULT);
     system.set_options("payload", PAYLOAD);
+    system.set_options("single", Geometry::DEFAULT);
     system.set_options("stream", STREAM);
     system.set_options("unpacked", UNPACKED);
     system

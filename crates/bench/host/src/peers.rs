@@ -104,3 +104,19 @@ pub(crate) fn rtrb_stream(round: &mut Round) -> Result<()> {
     );
     Ok(())
 }
+
+/// One message at a time. A ring of uicom's default geometry has the memory of 26, and slots for 4.
+pub(crate) fn rtrb_single<const CAPACITY: usize>(round: &mut Round) -> Result<()> {
+    let (mut producer, mut consumer) = leaked(RingBuffer::<Words>::new(CAPACITY));
+    round.beside(
+        move || {
+            let mut sink = Sink::default();
+            (0..ALL_MESSAGES).for_each(|_| sink.take(spin(|| consumer.pop().ok())));
+            sink.check();
+        },
+        move |round| {
+            round.stream(|messages| messages.for_each(|words| spin(|| producer.push(words).ok())));
+        },
+    );
+    Ok(())
+}
