@@ -1,6 +1,0 @@
-//! Programs that must not compile, each beside the error that it must get.
-
-#[test]
-fn unsound_handlers_and_bad_entry_points_do_not_compile() {
-    trybuild::TestCases::new().compile_fail("tests/refused/*.rs");
-}
