@@ -55,37 +55,30 @@ impl Waiter {
 
     /// Rings `link`, and parks in the same step if the caller would only block next. Says whether
     /// it parked. A deadline that has passed is left for the rest of the wait to report.
+    ///
+    /// `arm_and_look` asks for a doorbell, and then says whether the source is ready.
     #[inline(always)]
     pub(crate) fn ring_and_rest(
         &mut self,
-        source: &mut impl Source,
-        link: Link,
-        ring: Ring,
+        waiting: Waiting<'_>,
+        (link, ring): (Link, Ring),
+        arm_and_look: impl FnOnce() -> bool,
     ) -> bool {
-        let Waiting {
-            platform,
-            bells,
-            wait,
-            polled,
-            subject,
-            ..
-        } = source.waiting();
-        if matches!(wait, Wait::Adaptive | Wait::Block)
-            && !polled
+        let platform = waiting.platform;
+        if matches!(waiting.wait, Wait::Adaptive | Wait::Block)
+            && !waiting.polled
             && let Ok(deadline) = unexpired(&mut self.deadline, platform)
         {
-            let seen = bells.map_or(0, Bells::count);
-            source.arm(Arm::Once);
-            if !source.is_ready() {
-                let park = Park {
-                    wait,
-                    seen,
-                    deadline,
-                    monitor: None,
-                    polled: false,
-                    same_core: true,
-                    subject,
-                };
+            let park = Park {
+                wait: waiting.wait,
+                seen: waiting.bells.map_or(0, Bells::count),
+                deadline,
+                monitor: None,
+                polled: false,
+                same_core: true,
+                subject: waiting.subject,
+            };
+            if !arm_and_look() {
                 platform.ring_and_park(link, ring, &park);
                 return true;
             }

@@ -110,9 +110,18 @@ impl End {
     }
 
     /// Rings, and begins the wait for a message in the same step.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn ring_and_rest(&self, ring: Ring, waiter: &mut Waiter) {
-        waiter.ring_and_rest(&mut self.watch(Goal::Message), self.common.link, ring);
+        let look = || self.arm_and_look_for_message();
+        waiter.ring_and_rest(self.waiting(None), (self.common.link, ring), look);
+    }
+
+    /// Asks to be notified of the next message, and says whether it has come or never will.
+    #[inline(always)]
+    pub(crate) fn arm_and_look_for_message(&self) -> bool {
+        self.arm(Changes::ARRIVAL, Arm::Once);
+        // Behind a gate there may be one, which the ordinary wait finds out.
+        self.gate.get() != Gate::Open || !self.is_quiet(false)
     }
 
     /// Announces a reply. Its ring may be left to the server; see [`ReplyRing`].

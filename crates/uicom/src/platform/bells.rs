@@ -117,6 +117,16 @@ impl Bells {
         lines
     }
 
+    /// Moves `cursor` past the next doorbell, if that is on `line` and is not the control line's.
+    #[inline(always)]
+    pub(crate) fn skip(&self, cursor: &mut Cursor, line: u8) {
+        let next = cursor.0.wrapping_add(1);
+        let entry = self.log[next as usize % LOG_LEN].load(Ordering::Acquire);
+        if entry == next << LINE_BITS | u32::from(line) && line != Self::CONTROL {
+            cursor.0 = next;
+        }
+    }
+
     /// Says whether some preemptive handler may be running. While one may, every operation that
     /// could wait first asks [`Platform::in_handler`](super::Platform::in_handler).
     #[inline]
@@ -162,6 +172,22 @@ mod tests {
             }
         }
         assert_eq!(bells.lines_since(&mut late), !0b11);
+    }
+
+    #[test]
+    fn only_the_named_line_is_skipped() {
+        let bells = Bells::new();
+        let mut cursor = bells.cursor();
+        [5, 9, Bells::CONTROL]
+            .into_iter()
+            .for_each(|line| bells.ring(line));
+        bells.skip(&mut cursor, 9);
+        bells.skip(&mut cursor, 5);
+        bells.skip(&mut cursor, 5);
+        assert_eq!(bells.lines_since(&mut { cursor }), 1 << 9 | 1);
+        bells.skip(&mut cursor, 9);
+        bells.skip(&mut cursor, Bells::CONTROL);
+        assert_eq!(bells.lines_since(&mut cursor), 1);
     }
 
     #[test]

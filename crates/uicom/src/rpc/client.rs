@@ -71,18 +71,17 @@ impl Client {
         }
         let call = publish(end, slot, Kind::CALL, method, due, arguments)
             .map_err(|error| method.failed(error, false))?;
-        let reply = if let Some(ring) = end.announce_call() {
+        if let Some(ring) = end.announce_call() {
             core::hint::cold_path();
-            ring_and_await_reply(end, inbox, method, call, deadline, ring)?
-        } else {
-            // While there is nothing else to do, so that the next call need not. An error lasts.
-            let _ = end.has_slot();
-            match end.spin(end.first_burst(), || false) {
-                Some(found) if found.is_result_of(call) => found,
-                _ => {
-                    core::hint::cold_path();
-                    await_reply(end, inbox, method, call, deadline)?
-                }
+            ring_and_rest(end, ring, deadline);
+        }
+        // While there is nothing else to do, so that the next call need not. An error lasts.
+        let _ = end.has_slot();
+        let reply = match end.spin(end.first_burst(), || false) {
+            Some(found) if found.is_result_of(call) => found,
+            _ => {
+                core::hint::cold_path();
+                await_reply(end, inbox, method, call, deadline)?
             }
         };
         let _released = Finally(|| inbox.release(end, reply, true));
@@ -352,22 +351,11 @@ fn prepare_call(
         .map_err(|error| method.failed(error, false))
 }
 
-/// Like [`await_reply`], for a client that does not spin, and has yet to notify the server.
+/// For a client that does not spin, and has yet to notify the server. The deadline is a time by
+/// now, so the rest of the wait does not begin it again.
 #[inline(never)]
-fn ring_and_await_reply<'e>(
-    end: &'e End,
-    inbox: &Inbox,
-    method: &'static Method,
-    call: u32,
-    deadline: Deadline,
-    ring: Ring,
-) -> Result<Arrival<'e>, CallError> {
-    let mut waiter = end.waiter(deadline);
-    end.ring_and_rest(ring, &mut waiter);
-    match end.peek() {
-        Some(found) if found.is_result_of(call) => Ok(found),
-        _ => await_reply(end, inbox, method, call, waiter.deadline()),
-    }
+fn ring_and_rest(end: &End, ring: Ring, deadline: Deadline) {
+    end.ring_and_rest(ring, &mut end.waiter(deadline));
 }
 
 /// Waits for a result that the first burst of looks did not find, and leaves it in the ring.

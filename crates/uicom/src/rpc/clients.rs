@@ -398,10 +398,45 @@ impl Clients {
     }
 
     /// Notifies a client of its reply, and sleeps in the same step unless there is more work.
+    ///
+    /// Between two domains on one core this is a large part of each call. So it first tries the
+    /// usual case, in which that client alone is hot and nothing but its doorbell has rung.
     #[inline(never)]
     fn ring_and_rest(&mut self, link: Link, waiter: &mut Waiter) {
+        if let (Some(bells), Some(end)) = (self.bells, self.members.alone_on_its_line()) {
+            bells.skip(&mut self.cursor, end.common.line);
+            let has_news = || bells.rang_since(self.cursor) || end.common.outbox.is_flagged();
+            if !self.accepting && !has_news() && end.has_slot() == Ok(true) {
+                end.member.patience.set(0);
+                let waiting = Waiting {
+                    wait: self.wait,
+                    subject: Subject::Any,
+                    ..end.waiting(None)
+                };
+                let look = || end.arm_and_look_for_message() || has_news();
+                if !waiter.ring_and_rest(waiting, (link, Ring::default()), look) {
+                    self.look_around();
+                }
+                return;
+            }
+        }
+        self.ring_and_rest_in_general(link, waiter);
+    }
+
+    #[inline(never)]
+    fn ring_and_rest_in_general(&mut self, link: Link, waiter: &mut Waiter) {
+        let waiting = Waiting {
+            bells: self.bells,
+            wait: self.wait,
+            polled: self.polled > 0,
+            ..Waiting::new(self.platform, Subject::Any)
+        };
+        let look = || {
+            self.arm(Arm::Once);
+            self.is_ready()
+        };
         // A sleep collects the doorbells by itself.
-        if !waiter.ring_and_rest(self, link, Ring::default()) {
+        if !waiter.ring_and_rest(waiting, (link, Ring::default()), look) {
             self.look_around();
         }
     }

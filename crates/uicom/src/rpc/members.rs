@@ -64,6 +64,14 @@ impl Members {
         self.hot_len() == 1 && self.warm.len() == 0
     }
 
+    /// The end that [is alone](Members::is_alone), if no other shares its doorbell's line.
+    #[inline(always)]
+    pub(super) fn alone_on_its_line(&self) -> Option<&End> {
+        let end = self.end(self.last.filter(|_| self.is_alone())?);
+        let is_first = self.lines[usize::from(end.common.line % 64)] == self.last;
+        (is_first && end.member.next_on_line.get().is_none()).then_some(end)
+    }
+
     #[inline]
     pub(super) fn warm(&self) -> &Warm {
         &self.warm
