@@ -7,4 +7,5 @@ C_SOURCES += src/uintr/bench.c \
              src/uintr/counters.c \
              src/uintr/delivery.c \
              src/uintr/notif.c \
-             src/uintr/table.c
+             src/uintr/table.c \
+             src/uintr/tick.c

@@ -24,6 +24,7 @@
 #include <plat/machine/interrupt.h>
 #include <uintr/hooks.h>
 #include <uintr/objects.h>
+#include <uintr/timer.h>
 #include <uintr/wake.h>
 
 #define CPUID_FEATURES    7
@@ -49,7 +50,8 @@ uintr_notif_t *uintrNotifOfIRQ[maxIRQ + 1];
 typedef struct uintr_core {
     /* Whose handler, stack and UPID. They have no effect while UIRR and UINV are zero. */
     uintr_notif_t *receiver;
-    /* What each load of that receiver writes to its UPID, and to IA32_UINTR_MISC. */
+    /* What each load of that receiver writes to its UPID, and to IA32_UINTR_MISC. SN is set exactly
+     * while the receiver has the core's timer. */
     word_t control;
     word_t misc;
     /* It is only ever compared, so it may have been deleted. */
@@ -180,6 +182,31 @@ uintrLoadTable(uipi_table_t *table)
     }
 }
 
+/* The timer raises the receiver's own vector, so the CPU delivers what it finds in PIR. The tick's
+ * bit must be there beforehand: the handler posts the next with SENDUIPI, and SN keeps that from
+ * being delivered at once. SN also makes every other sender wait for a tick. */
+static void NO_INLINE
+uintrStartTicks(uintr_core_t *core, uintr_notif_t *notif)
+{
+    if (notif->tickCore == getCurrentCPUIndex() && timerLend(uintrVector(notif), notif->tickCount)) {
+        core->control |= UPID_SUPPRESSED;
+        __atomic_fetch_or(&notif->upid.control, UPID_SUPPRESSED, __ATOMIC_SEQ_CST);
+        __atomic_fetch_or(&notif->upid.requests, BIT(notif->tickVector), __ATOMIC_SEQ_CST);
+    }
+}
+
+/* Returns what is undelivered, with what senders have posted since the last tick. The tick's own bit
+ * is left out, or the thread could never sleep. */
+static word_t NO_INLINE
+uintrStopTicks(uintr_core_t *core, uintr_notif_t *notif, word_t undelivered)
+{
+    timerReclaim();
+    core->control &= ~UPID_SUPPRESSED;
+    /* Before PIR is read, so that a sender either is seen there or notifies. */
+    __atomic_fetch_and(&notif->upid.control, ~UPID_SUPPRESSED, __ATOMIC_SEQ_CST);
+    return (undelivered | uintrTakeRequests(notif)) & ~BIT(notif->tickVector);
+}
+
 static inline void FORCE_INLINE
 uintrLoad(tcb_uintr_t *state)
 {
@@ -204,6 +231,9 @@ uintrLoad(tcb_uintr_t *state)
         if (requests) {
             uintrWriteMSR(IA32_UINTR_RR, requests);
         }
+        if (unlikely(notif->tickCount)) {
+            uintrStartTicks(core, notif);
+        }
     }
     uintrWriteMSR(IA32_UINTR_MISC, misc);
     uintrLoadTable(state->table);
@@ -218,6 +248,7 @@ uintrLoad(tcb_uintr_t *state)
 static inline void
 uintrUnload(tcb_uintr_t *state)
 {
+    uintr_core_t *core = &uintrCores[getCurrentCPUIndex()];
     uintr_notif_t *notif = state->receiver;
 
     asm volatile("testui; clui" : "=@ccc"(state->unmasked));
@@ -227,6 +258,9 @@ uintrUnload(tcb_uintr_t *state)
         uintrWriteMSR(IA32_UINTR_MISC, 0);
         if (undelivered) {
             uintrWriteMSR(IA32_UINTR_RR, 0);
+        }
+        if (unlikely(core->control & UPID_SUPPRESSED)) {
+            undelivered = uintrStopTicks(core, notif, undelivered);
         }
         uintrPark(notif, undelivered);
     }
@@ -336,6 +370,14 @@ uintrCollect(uintr_notif_t *notif)
     uintrWriteMSR(IA32_UINTR_RR, pending | uintrTakeRequests(notif));
 }
 
+/* Whether a sender is behind the receiver's vector. If not, it is a tick that came as the timer was
+ * being taken back, and must not end the sleep. */
+static inline bool_t
+uintrIsNotified(uintr_notif_t *notif)
+{
+    return __atomic_load_n(&notif->upid.control, __ATOMIC_RELAXED) & UPID_OUTSTANDING;
+}
+
 /* ON stays set until the thread is loaded, so a flood costs no second entry. */
 static inline void
 uintrWake(uintr_notif_t *notif)
@@ -389,7 +431,7 @@ uintrWakeFastpath(interrupt_t vector)
     NODE_LOCK_IRQ;
     notif = uintrNotifOfIRQ[irq];
     cap = intStateIRQNode[irq].cap;
-    if (likely(notif && cap_capType_equals(cap, cap_notification_cap))) {
+    if (likely(notif && uintrIsNotified(notif) && cap_capType_equals(cap, cap_notification_cap))) {
         notification_t *ntfn = cap_notification_cap_get_capNtfnPtr_fp(cap);
         tcb_t *tcb = notification_ptr_get_ntfnQueue_head_fp(ntfn);
 
@@ -412,7 +454,7 @@ uintrHandleIRQ(irq_t irq)
         /* In any other state, the thread's next load will find the bits, or its last one has. */
         if (notif->tcb == NODE_STATE(ksCurThread) && uintrIsReceiving(notif)) {
             uintrCollect(notif);
-        } else if (uintrIsReceiving(notif) && uintrIsWaiting(notif->tcb)) {
+        } else if (uintrIsReceiving(notif) && uintrIsWaiting(notif->tcb) && uintrIsNotified(notif)) {
             uintrWake(notif);
         }
         return true;

@@ -48,6 +48,8 @@ void uintrWakeFastpath(interrupt_t vector);
 bool_t uintrHandleIRQ(irq_t irq);
 void uintrTimerTick(void);
 void uintrDeletedIRQHandler(irq_t irq);
+exception_t decodeGrantTimer(word_t length, word_t *buffer);
+exception_t decodeSetTick(irq_t irq, word_t length, word_t *buffer);
 
 #endif /* CONFIG_UINTR */
 

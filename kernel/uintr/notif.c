@@ -36,6 +36,8 @@ uintrSetVector(uintr_notif_t *notif, word_t irq, bool_t throughKernel)
     }
     notif->irq = irq;
     notif->throughKernel = throughKernel;
+    notif->mayTick = false;
+    notif->tickCount = 0;
     uintrAttach(notif->tcb);
 }
 

@@ -37,9 +37,15 @@ typedef struct uintr_notif {
     /* irqInvalid if there is none. uintrNotifOfIRQ[irq] is this object. */
     word_t irq;
     /* OSSeUINTR: UINV stays clear, so that every notification enters the kernel. */
-    bool_t throughKernel;
+    uint8_t throughKernel;
     /* ON has been left set with no IPI on its way, to hold off a flood until the next tick. */
-    bool_t throttled;
+    uint8_t throttled;
+    /* Whether GrantTimer has let it have a core's timer, which core's, and on which user vector. */
+    uint8_t mayTick;
+    uint8_t tickCore;
+    uint8_t tickVector;
+    /* The period that SetTick asked for, in counts of the local APIC. Zero for no ticks. */
+    uint32_t tickCount;
 } uintr_notif_t;
 
 typedef struct uitt_entry {

@@ -27,6 +27,8 @@ typedef struct core_timer {
     uint64_t deadlines[NumDeadlines];
     /* When the interrupt will come. It is in the past while the interrupt is being handled. */
     uint64_t armed;
+    /* A receiver of user interrupts has it. */
+    bool_t isLent;
 } ALIGN(L1_CACHE_LINE_SIZE) core_timer_t;
 
 static core_timer_t coreTimers[CONFIG_MAX_NUM_NODES] = {
@@ -45,13 +47,21 @@ timerTickLength(void)
     return (uint64_t)x86KStscKHz * CONFIG_TIMER_TICK_MS;
 }
 
+#define TIMER_ONE_SHOT 0
+#define TIMER_PERIODIC 1
+
+static inline void
+timerSetMode(word_t mode, word_t vector)
+{
+    apic_write_reg(APIC_LVT_TIMER, apic_lvt_new(mode, 0, 0, 0, 0, 0, 0, vector).words[0]);
+}
+
 /* The first interrupt sets the next. The count comes last because one that ran out while the timer
  * was masked would be the core's only one. */
 BOOT_CODE void
 timerInitCPU(void)
 {
-    /* Mode 0 is one-shot. */
-    apic_write_reg(APIC_LVT_TIMER, apic_lvt_new(0, 0, 0, 0, 0, 0, 0, int_timer).words[0]);
+    timerSetMode(TIMER_ONE_SHOT, int_timer);
     apic_write_reg(APIC_TIMER_COUNT, 1);
 }
 
@@ -71,6 +81,10 @@ timerArm(core_timer_t *timer, uint64_t time)
 {
     uint64_t now = x86_rdtsc();
 
+    /* The kernel's last interrupt may arrive after the timer has been lent. */
+    if (unlikely(timer->isLent)) {
+        return;
+    }
     timer->armed = time;
     if (time <= now) {
         /* Even the shortest count could let the thread run first. */
@@ -89,6 +103,32 @@ timerRearm(core_timer_t *timer)
     uint64_t first = timerFirstDeadline(timer);
 
     timerArm(timer, MIN(timer->nextTick, first));
+}
+
+bool_t
+timerLend(word_t vector, uint32_t count)
+{
+    core_timer_t *timer = timerOfCore();
+
+    if (timerFirstDeadline(timer) != TIME_NEVER) {
+        return false;
+    }
+    timer->isLent = true;
+    timerSetMode(TIMER_PERIODIC, vector);
+    apic_write_reg(APIC_TIMER_COUNT, count);
+    return true;
+}
+
+/* On a stall this runs without the lock. */
+void
+timerReclaim(void)
+{
+    core_timer_t *timer = timerOfCore();
+
+    timer->isLent = false;
+    timer->nextTick = x86_rdtsc() + timerTickLength();
+    timerSetMode(TIMER_ONE_SHOT, int_timer);
+    timerRearm(timer);
 }
 
 /* A deadline that moves away leaves the timer as it is: one idle interrupt costs less than writing

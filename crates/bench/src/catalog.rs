@@ -182,6 +182,14 @@ pub(crate) const GUESTS: &[Guest] = &[
             &["preempt/", "task/", "periodic/"],
         )
     },
+    Guest {
+        suite: Suite::Workloads,
+        ..Guest::new(
+            "core-timer",
+            Program::System("crates/bench/guest/core-timer.system"),
+            &["preempt/local"],
+        )
+    },
 ];
 
 /// On seL4, the case that those whose names start thus are compared with. The first match counts.
@@ -301,6 +309,8 @@ pub(crate) const TARGETS: &[(&str, Limit)] = &[
     ("aes/roll-back-partly/lost", Limit::Value(10.0)),
     ("aes/drop-client/lost", Limit::Value(10.0)),
     ("net/high/auto", Limit::Count(0, "kernel_entries")),
+    ("preempt/local", Limit::Value(250.0)),
+    ("preempt/local", Limit::Count(0, "kernel_entries")),
     ("preempt/uintr", Limit::Value(200.0)),
     ("preempt/uintr", Limit::Count(0, "kernel_entries")),
     ("periodic/edf/70/missed", Limit::Value(0.0)),

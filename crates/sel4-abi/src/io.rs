@@ -84,6 +84,13 @@ impl cap::IrqControl {
         command(self.bits(), extension::SET_ALARM, &[vector, time], &[])
     }
 
+    /// Lets the receiver of user interrupts that has `vector` [tick](cap::IrqHandler::irq_handler_set_tick)
+    /// from the timer of `core`, on `user_vector`. uicom adds this to the kernel.
+    pub fn irq_control_grant_timer(self, vector: Word, core: Word, user_vector: u8) -> Result<()> {
+        let words = [vector, core, user_vector.into()];
+        command(self.bits(), extension::GRANT_TIMER, &words, &[])
+    }
+
     fn issue(
         self,
         label: Word,
@@ -110,6 +117,12 @@ impl cap::IrqHandler {
             &[],
             &[notification.bits()],
         )
+    }
+
+    /// Has the core's timer interrupt this vector's receiver each `period` of the time-stamp counter
+    /// while it runs, or with zero no more. uicom adds this to the kernel.
+    pub fn irq_handler_set_tick(self, period: u64) -> Result<()> {
+        command(self.bits(), extension::SET_TICK, &[period], &[])
     }
 
     /// Makes the interrupt signal nothing.

@@ -140,5 +140,7 @@ pub mod extension {
         CLEAR_BUDGET = 69, X86TCBClearBudget;
         READ_OVERRUNS = 70, X86TCBReadOverruns;
         SET_ALARM = 71, X86IRQControlSetAlarm;
+        GRANT_TIMER = 72, X86IRQControlGrantTimer;
+        SET_TICK = 73, X86IRQHandlerSetTick;
     }
 }

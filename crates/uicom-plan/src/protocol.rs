@@ -92,6 +92,10 @@ pub enum Request<'a> {
     /// with which either thread can interrupt the main thread on the root's line. Asking again
     /// only changes the address.
     InstallHandler(u64),
+    /// Lets a domain that has installed a handler tick from its core's timer, through
+    /// [`slot::UINTR_IRQ`], on the timer's line. Gives an `Option<u64>`: the index with which it
+    /// posts each next tick, if the system file grants that and the CPU delivers its interrupts.
+    CoreTimer,
     /// For the second thread: makes the main thread go on at this address, with its other registers
     /// as they were. Gives the address, a `u64`, at which it would have gone on. If it was blocked,
     /// that is its system call.

@@ -148,6 +148,8 @@ pub struct ProtectionDomain {
     pub priority: u8,
     /// The core that it runs on, which the machine may turn out not to have.
     pub cpu: u8,
+    /// Whether it may have that core's timer. If so it is alone there, and has no budget.
+    pub core_timer: bool,
     /// Whether it may use the FPU and SSE.
     pub fpu: bool,
     /// In bytes, a multiple of 4 KiB.

@@ -87,6 +87,7 @@ impl Root {
             Request::MapStack(len) => Reply::new(self[pd].running_mut().map_stack(len)),
             Request::UnmapStack(start) => Reply::new(self[pd].running_mut().unmap_stack(start)),
             Request::InstallHandler(entry) => Reply::new(self[pd].install_handler(entry)),
+            Request::CoreTimer => Reply::new(self[pd].grant_core_timer()),
             Request::Divert(entry) => Reply::new(self[pd].running().divert(entry)),
 
             Request::Region(name) => Reply::new(self.region(pd, name)),

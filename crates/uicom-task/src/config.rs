@@ -62,8 +62,8 @@ impl Config {
 
     /// Chooses the time between ticks.
     ///
-    /// It is lengthened to at least 10 µs with a timer core, 500 µs with the root's timer, and 2 ms
-    /// on a machine without user interrupts. It is shortened to at most an hour.
+    /// It is lengthened to at least 10 µs with a timer core or `core_timer="true"`, 500 µs with the
+    /// root's timer, and 2 ms on a machine without user interrupts. It is shortened to at most an hour.
     pub fn quantum(self, quantum: Duration) -> Self {
         Self { quantum, ..self }
     }

@@ -1,4 +1,5 @@
-//! Getting ticks and alarms, from a timer core or the root.
+//! Getting ticks and alarms, from a timer core or the root. Ticks may also come from the core's own
+//! timer.
 //!
 //! Ticks are needed only while tasks of one rank take turns. All else has an alarm. Asking takes
 //! time, so an alarm that is too early stays set, and ticks go on for a while after the need.
@@ -7,7 +8,8 @@ use core::cell::{Cell, RefCell};
 use core::time::Duration;
 
 use uicom::{Arm, Channel, Connection, Error, Feature, Instant, Source};
-use uicom_pd::internal::{self, scheduler as runtime};
+use uicom_pd::internal;
+use uicom_pd::internal::scheduler::{self as runtime, CoreTimer};
 
 use crate::record::NEVER;
 use crate::timer_core::{self, Order};
@@ -34,6 +36,8 @@ pub(crate) fn connect(connection: Connection) -> Result<Core, Error> {
 
 pub(crate) struct Timer {
     core: RefCell<Option<Core>>,
+    /// Without a timer core, this gives the ticks in place of the root.
+    own: Cell<Option<CoreTimer>>,
     quantum: Cell<u64>,
     turn: Cell<u64>,
     /// The alarm that is set. Zero has it set again.
@@ -49,6 +53,7 @@ impl Timer {
     pub(crate) const fn new() -> Self {
         Self {
             core: RefCell::new(None),
+            own: Cell::new(None),
             quantum: Cell::new(0),
             turn: Cell::new(0),
             alarm: Cell::new(NEVER),
@@ -59,7 +64,11 @@ impl Timer {
     }
 
     pub(crate) fn start(&self, quantum: Duration, core: Option<Core>) {
+        let [shortest_own, longest_own] = CoreTimer::PERIODS;
+        let suits_own = core.is_none() && quantum <= longest_own;
+        self.own.set(suits_own.then(CoreTimer::take).flatten());
         let shortest = match (&core, internal::pd().has_uintr()) {
+            _ if self.own.get().is_some() => shortest_own,
             (Some(_), _) => timer_core::SHORTEST,
             (None, true) => SHORTEST_BY_ROOT,
             (None, false) => SHORTEST_WITHOUT_UINTR,
@@ -76,7 +85,14 @@ impl Timer {
 
     pub(crate) fn stop(&self) {
         if self.core.take().is_none() && self.ticking.take() {
-            runtime::set_tick(None);
+            self.set_tick(None);
+        }
+    }
+
+    fn set_tick(&self, period: Option<Duration>) {
+        match self.own.get() {
+            Some(own) => own.set(period),
+            None => runtime::set_tick(period),
         }
     }
 
@@ -114,7 +130,7 @@ impl Timer {
         let mut core = self.core.borrow_mut();
         let Some(core) = &mut *core else {
             if changed {
-                runtime::set_tick(period.map(Duration::from_nanos));
+                self.set_tick(period.map(Duration::from_nanos));
             }
             return runtime::ring_by(Instant::from_nanos(alarm));
         };

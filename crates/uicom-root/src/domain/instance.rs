@@ -63,6 +63,8 @@ pub(crate) struct Instance {
     pub(crate) ration: Option<u32>,
     /// Its own vector, and the entry with which it interrupts itself.
     handler: Option<(Interrupt, Entry)>,
+    /// The entry with which it posts the next tick of its core's timer.
+    tick: Option<Entry>,
     /// Present if the machine has user interrupts.
     pub(crate) table: Option<Rc<Table>>,
     pub(crate) cspace: CSpace,
@@ -132,6 +134,7 @@ impl Instance {
             held: HeldReplies::new()?,
             ration: None,
             handler: None,
+            tick: None,
             table: uintr.then(Table::new).transpose()?,
             cspace: CSpace::new(ids)?,
             park: Object::new(ObjectBlueprint::NOTIFICATION)?,
@@ -361,6 +364,26 @@ impl Domain {
         cspace.grant(slot::UINTR_IRQ, interrupt.handler(), CapRights::ALL, 0);
         self.running_mut().handler = Some((interrupt, own));
         Ok(index)
+    }
+
+    /// Lets the main thread tick from its core's timer, if it may.
+    pub(crate) fn grant_core_timer(&mut self) -> Result<Option<u64>, Refusal> {
+        let instance = self.running();
+        if !self.spec.core_timer || instance.record().uintr != Uintr::Hardware {
+            return Ok(None);
+        }
+        let (Some(table), Some(receiver), Some((interrupt, _))) =
+            (&instance.table, &self.receiver, &instance.handler)
+        else {
+            return Err(Refusal::Invalid);
+        };
+        if instance.tick.is_none() {
+            let line = instance.record().lines.timer();
+            let tick = Entry::new(table, receiver, line)?;
+            interrupt.grant_timer(self.spec.cpu, line);
+            self.running_mut().tick = Some(tick);
+        }
+        Ok(self.running().tick.as_ref().map(Entry::index))
     }
 }
 

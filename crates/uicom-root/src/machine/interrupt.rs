@@ -123,6 +123,13 @@ impl Interrupt {
         self.handler.cap()
     }
 
+    /// Lets the receiver that has this vector take ticks from the timer of `cpu`.
+    pub(crate) fn grant_timer(&self, cpu: u8, line: u8) {
+        IRQ_CONTROL
+            .irq_control_grant_timer(self.vector().into(), cpu.into(), line)
+            .expect("the CPU delivers the vector to a receiver on that core");
+    }
+
     pub(super) fn vector(&self) -> u8 {
         self.vector.0
     }

@@ -25,6 +25,7 @@ impl<'a> Reader<'a> {
                 "a system may have at most {MAX_IRQS} interrupts: the root task needs the other vectors"
             )));
         }
+        self.core_timers()?;
         self.region_limits(root)?;
         let needed = Needs::of(&self.system, None).least_ram();
         if needed > MAX_RAM {
@@ -35,6 +36,31 @@ impl<'a> Reader<'a> {
             return Err(root.error(message).help(
                 "regions, pools and heaps count, and one connection for each client of each service",
             ));
+        }
+        Ok(())
+    }
+
+    /// The kernel needs a core's timer for time slices, budgets and the root task's alarm.
+    fn core_timers(&self) -> Checked<()> {
+        let pds = || self.system.pds.iter().zip(&self.pd_elements);
+        for (pd, element) in pds().filter(|(pd, _)| pd.core_timer) {
+            let grant = element.require("core_timer")?;
+            let alone = "give this protection domain a core to itself, other than cpu=\"0\"";
+            if pd.cpu == 0 {
+                let message = "the root task keeps the system's time by the timer of core 0";
+                return Err(grant.error(message).help(alone));
+            }
+            if let Some((_, other)) = pds().find(|(it, _)| it.cpu == pd.cpu && it.name != pd.name) {
+                let message = format!("core {} is shared, so the kernel needs its timer", pd.cpu);
+                let error = grant.error(message).help(alone);
+                return Err(error.related(other.span(), "this runs there too"));
+            }
+            if pd.budget.is_some() {
+                let message = "the kernel needs the core's timer to enforce a budget";
+                return Err(grant
+                    .error(message)
+                    .help("remove either the budget or this"));
+            }
         }
         Ok(())
     }

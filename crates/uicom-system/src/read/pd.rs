@@ -26,7 +26,8 @@ const MICROKIT_ATTRIBUTES: [&str; 7] = [
 /// Microkit's others, which ask for what our kernel lacks.
 const IDLE_ATTRIBUTES: [&str; 3] = ["passive", "smc", "domain"];
 /// The attributes that Microkit does not have.
-pub(crate) const ADDED_ATTRIBUTES: [&str; 7] = [
+pub(crate) const ADDED_ATTRIBUTES: [&str; 8] = [
+    "core_timer",
     "heap_size",
     "max_connections",
     "on_exit",
@@ -122,6 +123,7 @@ impl<'a> Reader<'a> {
                     None => a.within(0..=LAST_CPU),
                 })?
                 .unwrap_or(0),
+            core_timer: element.flag("core_timer", false)?,
             fpu: self.fpu(element)?,
             stack_size: element
                 .optional("stack_size", stack_size)?

@@ -29,7 +29,7 @@ const DEPTH: usize = 8;
 /// In percent of what the requests' own work would allow.
 const LOADS: [u32; 4] = [20, 40, 60, 70];
 const HEADLINE_LOAD: u32 = 60;
-const SERVERS: [&str; 2] = ["run-to-completion", "preemptive"];
+const SERVERS: [&str; 3] = ["run-to-completion", "preemptive", "core-timer"];
 
 #[uicom::service]
 trait Table {
@@ -59,14 +59,14 @@ fn main(pd: Pd) -> Result<(), Error> {
     match pd.name() {
         "timer" => Ok(uicom_task::serve_ticks(pd, pd.listen("ticks")?)?),
         "run-to-completion" => Ok(pd.listen(pd.name())?.serve(service)?),
-        "preemptive" => {
-            let config = Config::new()
+        name @ ("preemptive" | "core-timer") => {
+            let mut config = Config::new()
                 .policy(Policy::FixedPriority)
                 .quantum(quantum(pd));
-            let (config, listener) = (
-                config.timer_core(pd.connect("ticks")?),
-                pd.listen(pd.name())?,
-            );
+            if name == "preemptive" {
+                config = config.timer_core(pd.connect("ticks")?);
+            }
+            let listener = pd.listen(name)?;
             Ok(uicom_task::run(pd, config, || {
                 uicom_task::serve(pd, listener, service)
             })??)

@@ -13,8 +13,8 @@ use super::{boot, client, park};
 /// For a library of tasks.
 pub mod scheduler {
     pub use crate::sys::root::scheduler::{
-        Registers, Scheduler, bells, install, lines_for, locked, may_wait, preempt_soon, remove,
-        ring_by, set_tick, switch, take_ticks_from, timer_line,
+        CoreTimer, Registers, Scheduler, bells, install, lines_for, locked, may_wait, preempt_soon,
+        remove, ring_by, set_tick, switch, take_ticks_from, timer_line,
     };
 }
 

@@ -13,6 +13,7 @@ mod handler;
 mod invocations;
 mod lifetime;
 mod revocation;
+mod tick;
 mod waiting;
 mod wrappers;
 
@@ -117,6 +118,15 @@ fn tests(root: &mut Root) {
     run!(runner, budget with MODES:
         a_user_interrupt_waits_for_the_refill,
         no_user_interrupt_is_lost_as_a_budget_ends_or_returns,
+    );
+    run!(runner, tick:
+        invocations_are_checked,
+        ticks_enter_no_kernel_and_can_be_stopped,
+        the_kernel_can_stop_the_thread_and_gets_its_timer_back,
+        the_grant_is_for_one_core_and_one_vector,
+        a_budget_keeps_the_timer_with_the_kernel,
+        a_send_waits_at_most_one_tick,
+        ticks_stop_in_sleep_and_no_send_is_lost,
     );
     run!(runner, handler:
         every_register_survives_a_storm,

@@ -89,7 +89,7 @@ fn a_task_is_held_when_it_has_used_its_time(rig: Rig) -> Outcome {
                 let (used, reached) = (task.cpu_time().expect("as above"), progress.load(Relaxed));
                 assert!(task.is_held() && used >= limit);
                 assert!(
-                    !rig.is_exact() || used - limit < rig.quantum() / 2,
+                    !rig.is_exact() || used - limit < rig.alarms_quantum() / 2,
                     "{:?}",
                     used - limit
                 );

@@ -1,4 +1,5 @@
 //! Tests of tasks. Each runs once by the root's timer and, with user interrupts, by a timer core.
+//! The domain `owner` runs them by its core's own timer instead.
 
 #![no_std]
 #![cfg_attr(not(test), no_main)]
@@ -44,16 +45,34 @@ fn main(pd: Pd) {
             registers::TESTS,
         ],
     };
+    let timers: &[_] = match pd.name() {
+        "owner" => &[("own", false)],
+        _ => &[("root", false), ("core", true)],
+    };
+    if pd.name() == "owner" && pd.restarts() == 0 {
+        crash_while_ticking(pd);
+    }
     let mut suite = uicom_test::Suite::new(pd);
     for (path, test) in modules.iter().copied().flatten() {
         let name = path.split_once("::").map_or(*path, |(_, name)| name);
-        for (timer, timer_core) in [("root", false), ("core", true)] {
+        for &(timer, timer_core) in timers {
             if pd.has_uintr() || !timer_core {
                 let rig = Rig { pd, timer_core };
                 suite.run(format_args!("{name}::{timer}"), || test(rig));
             }
         }
     }
+}
+
+/// So that the tests run in an instance whose predecessor died with the core's timer.
+fn crash_while_ticking(pd: Pd) {
+    let _ = uicom_task::run(pd, Config::new().quantum(Duration::ZERO), || {
+        let _ = uicom_task::spawn(move || {
+            let _ = preempt_tests::relay(pd, 3, 100);
+            panic!("on purpose");
+        });
+        preempt_tests::spin_until(pd, || false);
+    });
 }
 
 #[derive(Clone, Copy)]
@@ -64,6 +83,14 @@ struct Rig {
 
 impl Rig {
     fn quantum(self) -> Duration {
+        match self.pd.name() {
+            "owner" => Duration::from_micros(50),
+            _ => self.alarms_quantum(),
+        }
+    }
+
+    /// A quantum that suits the timer that gives the alarms. The core's own gives only ticks.
+    fn alarms_quantum(self) -> Duration {
         Duration::from_micros(match (self.timer_core, self.pd.has_uintr()) {
             (true, _) => 50,
             (false, true) => 500,

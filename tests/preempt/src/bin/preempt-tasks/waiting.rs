@@ -44,7 +44,7 @@ fn sleepers_wake_in_order_and_never_early(rig: Rig) -> Outcome {
                         sleep_until(end).expect("it may wait");
                         let now = rig.pd.now();
                         assert!(now >= end);
-                        assert!(!rig.is_exact() || now - end < rig.quantum());
+                        assert!(!rig.is_exact() || now - end < rig.alarms_quantum());
                         trace.note(name);
                         woken.fetch_add(1, Relaxed);
                     })?;

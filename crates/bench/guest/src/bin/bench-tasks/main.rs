@@ -20,11 +20,13 @@ fn main(pd: Pd) -> Result<(), Error> {
         return idle::serve(pd);
     }
     let mut bench = bench_guest::start(pd)?;
-    if pd.name() == "client" {
-        idle::measure(pd, &mut bench)?;
-    } else {
-        switches::measure(pd, &mut bench)?;
-        periodic::measure(pd, &mut bench)?;
+    match pd.name() {
+        "client" => idle::measure(pd, &mut bench)?,
+        "owner" => switches::measure_core_timer(pd, &mut bench)?,
+        _ => {
+            switches::measure(pd, &mut bench)?;
+            periodic::measure(pd, &mut bench)?;
+        }
     }
     bench.log.end();
     Ok(())

@@ -46,6 +46,21 @@ pub(crate) fn measure(pd: Pd, bench: &mut Bench) -> Result<(), Error> {
     })?
 }
 
+/// For a domain that has its core's timer.
+pub(crate) fn measure_core_timer(pd: Pd, bench: &mut Bench) -> Result<(), Error> {
+    const NAME: &str = "preempt/local";
+    if !bench.options.wants(NAME) {
+        return Ok(());
+    }
+    if !pd.has_uintr() {
+        bench.log.skipped(NAME, "needs user interrupts");
+        return Ok(());
+    }
+    uicom_task::run(pd, Config::new().quantum(QUANTUM), || {
+        preemptions(bench, Case::new(NAME), || ())
+    })?
+}
+
 /// Two tasks spin. A sample runs from one's last reading of the clock to the other's first.
 fn preemptions(bench: &mut Bench, case: Case<&str>, pass: impl Fn() + Sync) -> Result<(), Error> {
     // SAFETY: the kernel leaves RDTSC open to user mode.

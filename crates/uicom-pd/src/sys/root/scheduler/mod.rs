@@ -2,6 +2,7 @@
 //!
 //! All that is large here is generic over the [`Scheduler`], so a domain without one links none of it.
 
+mod core_timer;
 mod divert;
 mod switch;
 
@@ -12,6 +13,7 @@ use uicom::{Connection, Error, Feature, Instant};
 use uicom_plan::boot::Doing;
 use uicom_plan::protocol::Request;
 
+pub use self::core_timer::CoreTimer;
 pub use self::switch::{Registers, switch};
 use crate::sys::backend::cause_of;
 use crate::sys::root::address::Address;
@@ -21,7 +23,8 @@ use crate::sys::root::sleep::Sleep;
 use crate::sys::root::state::{self, BELLS, Hooks};
 use crate::sys::root::{boot, client, clock, critical, park};
 
-/// The user vector of a timer core. It is the timer's line, which the root rings in another way.
+/// The user vector of a timer core, and of the core's own timer. It is
+/// the timer's line, which the root rings in another way.
 const TICK_LINE: u8 = 1;
 
 /// Runs several tasks on the main thread.

@@ -10,7 +10,7 @@ use core::ptr;
 use core::sync::atomic::AtomicPtr;
 use core::sync::atomic::Ordering::Relaxed;
 
-use super::{Scheduler, TICK_LINE, divert};
+use super::{Scheduler, TICK_LINE, core_timer, divert};
 use crate::sys::root::delivery::routes;
 use crate::sys::root::{critical, state};
 
@@ -210,7 +210,9 @@ pub(super) unsafe extern "C" fn enter<S: Scheduler>() {
 unsafe extern "C" fn dispatch<S: Scheduler>(line: usize) {
     // SAFETY: this is the interrupt, which is a critical section, and which resumes `CURRENT`.
     unsafe {
-        if line != TICK_LINE.into() {
+        if line == TICK_LINE.into() {
+            core_timer::post_next_tick();
+        } else {
             S::aside(|| routes::follow(line));
         }
         preempt::<S>();
