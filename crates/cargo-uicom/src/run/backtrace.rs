@@ -1,7 +1,9 @@
 //! Backtraces, in terms of the source.
 
+use std::collections::BTreeMap;
 use std::env;
 use std::path::Path;
+use std::sync::Mutex;
 
 use crate::image::Image;
 use crate::symbols::{Place, Symbols};
@@ -29,12 +31,37 @@ const PLUMBING: &[&str] = &[
     "uicom_pd::sys::root::start::",
 ];
 
-/// The lines for one frame: a function and a place for each call that is inlined there.
-pub(super) fn frame(image: &Image, pd: &str, depth: u32, address: u64) -> Vec<String> {
+/// Puts the frames of an image's programs into words.
+pub(super) struct Backtraces<'a> {
+    image: &'a Image,
+    /// By protection domain. Reading them takes far longer than finding an address in them. The lock
+    /// only keeps a run `Sync`.
+    symbols: Mutex<BTreeMap<&'a str, Option<Symbols<'a>>>>,
+}
+
+impl<'a> Backtraces<'a> {
+    pub(super) fn new(image: &'a Image) -> Self {
+        let symbols = Mutex::default();
+        Self { image, symbols }
+    }
+
+    /// The lines for one frame: a function and a place for each call that is inlined there.
+    pub(super) fn frame(&mut self, pd: &str, depth: u32, address: u64) -> Vec<String> {
+        // A return address may belong to the line after the call, or to the next function.
+        let places = self.places(pd, address.saturating_sub(u64::from(depth > 0)));
+        lines(pd, depth, address, &places.unwrap_or_default())
+    }
+
+    fn places(&mut self, pd: &str, address: u64) -> Option<Vec<Place>> {
+        let (name, elf) = self.image.programs().find(|&(name, _)| name == pd)?;
+        let known = self.symbols.get_mut().ok()?.entry(name);
+        let symbols = known.or_insert_with(|| Symbols::new(elf).ok());
+        symbols.as_ref()?.places(address).ok()
+    }
+}
+
+fn lines(pd: &str, depth: u32, address: u64, places: &[Place]) -> Vec<String> {
     let mut lines = Vec::from_iter((depth == 0).then(|| format!("backtrace of {pd}:")));
-    // A return address may belong to the line after the call, or to the next function.
-    let places =
-        places(image, pd, address.saturating_sub(u64::from(depth > 0))).unwrap_or_default();
     if places.is_empty() {
         lines.push(format!("{depth:4}: {address:#x}"));
     }
@@ -55,9 +82,4 @@ pub(super) fn frame(image: &Image, pd: &str, depth: u32, address: u64) -> Vec<St
         }
     }
     lines
-}
-
-fn places(image: &Image, pd: &str, address: u64) -> Option<Vec<Place>> {
-    let (_, elf) = image.programs().find(|&(name, _)| name == pd)?;
-    Symbols::new(elf).ok()?.places(address).ok()
 }

@@ -16,6 +16,7 @@ use tempfile::TempDir;
 use uicom_plan::report::{ASK_WAITS, MARK, Record};
 use uicom_system::Platform;
 
+use backtrace::Backtraces;
 use booting::Booting;
 use emulator::{Emulation, Input};
 use outcome::footprint;
@@ -54,6 +55,7 @@ pub struct Run<'a> {
     /// Whether the root task has been told to stop.
     stopping: bool,
     booting: Booting,
+    backtraces: Backtraces<'a>,
     waits: Waits,
     outcome: Outcome,
     /// How many lines of the log the caller has had.
@@ -117,6 +119,7 @@ impl Image {
                 self.microkit()
                     .is_some_and(|it| it.config().prints || it.supervisor.is_some()),
             ),
+            backtraces: Backtraces::new(self),
             waits: Waits::default(),
             outcome: Outcome {
                 ending: Ending::Timeout,
@@ -357,7 +360,7 @@ impl Run<'_> {
                 self.end(ending);
             }
             Record::Frame { pd, depth, address } => {
-                log.extend(backtrace::frame(self.image, pd, depth, address))
+                log.extend(self.backtraces.frame(pd, depth, address))
             }
             Record::Waiting { pd, peer, state } => self.waits.add(pd, peer, state),
             Record::TestStarted { name } => {
