@@ -31,7 +31,6 @@ fn device_in(element: Element<'_>) -> Checked<()> {
     let physical = match element.tag() {
         "ioport" => return lacks(element.span(), "I/O ports"),
         "irq" => return lacks(element.span(), "interrupts"),
-        "setvar" => element.get("region_paddr"),
         "memory_region" | "pool" if element.flag("contiguous", false)? => element.get("contiguous"),
         "memory_region" => element.get("phys_addr"),
         _ => None,

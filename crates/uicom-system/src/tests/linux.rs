@@ -21,7 +21,6 @@ fn messages(attributes: &str, inside: &str, beside: &str) -> String {
 fn every_device_is_refused_in_the_name_of_linux() {
     let map = r#"<map mr="r" vaddr="0x4000_0000" />"#;
     let region = |more| format!(r#"<memory_region name="r" size="0x1000" {more} />"#);
-    let paddr = format!(r#"{map}<setvar symbol="s" region_paddr="r" />"#);
     let pool = r#"<pool name="p" buffer_size="64" contiguous="true"><member pd="pd" credits="1" /></pool>"#;
     let physical = "physical addresses";
     for (inside, beside, what) in [
@@ -29,7 +28,6 @@ fn every_device_is_refused_in_the_name_of_linux() {
         (r#"<irq id="0" pin="8" vector="0" />"#, "", "interrupts"),
         (map, &region(r#"phys_addr="0x1000_0000""#), physical),
         (map, &region(r#"contiguous="true""#), physical),
-        (&paddr, &region(""), physical),
         ("", pool, physical),
     ] {
         let said = messages("", inside, beside);
