@@ -1,6 +1,7 @@
 //! Every uicom program of this package's systems. Its name in the system file says which it is.
 
-#![cfg_attr(uicom_sel4, no_std, no_main)]
+#![no_std]
+#![cfg_attr(not(test), no_main)]
 
 #[cfg(target_arch = "x86_64")]
 mod bench;
