@@ -10,6 +10,7 @@ mod ours;
 mod payload;
 mod peers;
 mod round;
+mod topic;
 
 use std::env;
 
@@ -46,6 +47,18 @@ const CASES: &[Case] = &[
     ("peer/rtrb-single", MESSAGES, peers::rtrb_single::<26>),
     ("peer/rtrb-single-4", MESSAGES, peers::rtrb_single::<4>),
     ("stream/default", MESSAGES, ours::single),
+    #[cfg(feature = "iceoryx2")]
+    ("peer/iceoryx2-topic/1", CALLS, topic::iceoryx::<1>),
+    ("topic/1", CALLS, topic::ours::<1>),
+    #[cfg(feature = "iceoryx2")]
+    ("peer/iceoryx2-topic/2", CALLS, topic::iceoryx::<2>),
+    ("topic/2", CALLS, topic::ours::<2>),
+    #[cfg(feature = "iceoryx2")]
+    ("peer/iceoryx2-topic/4", CALLS, topic::iceoryx::<4>),
+    ("topic/4", CALLS, topic::ours::<4>),
+    #[cfg(feature = "iceoryx2")]
+    ("peer/iceoryx2-topic/8", CALLS, topic::iceoryx::<8>),
+    ("topic/8", CALLS, topic::ours::<8>),
 ];
 
 fn main() -> Result<()> {
