@@ -13,7 +13,6 @@ use uicom_plan::microkit::{
 };
 use uicom_plan::system::{FileId, FileKind, PdId, SetVar, Value};
 
-use super::SUPERVISOR_FILE;
 use super::spelling::respelt;
 use super::writer::Node;
 use crate::description::Description;
@@ -21,6 +20,9 @@ use crate::diagnostic::{Checked, Diagnostic};
 use crate::element::Element;
 use crate::elf;
 use crate::read::ADDED_PD_ATTRIBUTES;
+
+/// The name that a generated file has for the supervisor's program.
+pub const SUPERVISOR_FILE: &str = "uicom-supervisor.elf";
 
 /// Each file's name and contents.
 type Files = Vec<(String, Vec<u8>)>;

@@ -15,9 +15,7 @@ use crate::description::Description;
 use crate::diagnostic::{Checked, Diagnostic, Diagnostics, quoted};
 use crate::element::Element;
 use document::Document;
-
-/// The name that a generated file has for the supervisor's program.
-pub const SUPERVISOR_FILE: &str = "uicom-supervisor.elf";
+pub use document::SUPERVISOR_FILE;
 
 /// The input of Microkit's tool.
 #[derive(Debug)]

@@ -35,41 +35,40 @@ fn uicom_brings_no_runtime_with_it() {
         Vec::from_iter(names),
         ["uicom", "heapless", "log", "thiserror"]
     );
-    assert_absent(&[
+    let runtime = [
         "panic_handler",
         "global_allocator",
         "no_mangle",
         "thread_local",
         "set_logger",
-        "extern crate alloc",
-    ]);
+    ];
+    assert_eq!(files_with(&runtime), [""; 0]);
+    // That module is behind the feature `alloc`.
+    assert_eq!(files_with(&["extern crate alloc"]), ["message/heap.rs"]);
 }
 
 /// No other target's standard library can be counted on, so this reads the source instead.
 #[test]
-fn uicom_has_no_code_for_one_kind_of_cpu() {
-    assert_absent(&[
-        "asm!",
-        "arch::",
-        "target_arch",
-        "target_feature",
-        "compiler_fence",
-    ]);
+fn code_for_one_kind_of_cpu_stays_where_others_have_a_way_round_it() {
+    // Copying has a portable version, and the directives for the linker are no instructions.
+    assert_eq!(
+        files_with(&["asm!", "arch::", "target_arch", "target_feature"]),
+        ["copy/mod.rs", "copy/x86_64.rs", "record/section.rs"]
+    );
+    assert_eq!(files_with(&["compiler_fence"]), [""; 0]);
 }
 
-fn assert_absent(words: &[&str]) {
-    let files = sources(Path::new("../../crates/uicom/src"));
-    assert!(files.len() > 20);
-    // That file has directives for the linker, which assemble to no instruction.
-    for file in files
-        .iter()
-        .filter(|file| !file.ends_with("record/section.rs"))
-    {
+/// The source files of `uicom` that have any of `words`.
+fn files_with(words: &[&str]) -> Vec<String> {
+    let top = Path::new("../../crates/uicom/src");
+    let mut files = sources(top);
+    files.retain(|file| {
         let text = fs::read_to_string(file).unwrap();
-        for word in words {
-            assert!(!text.contains(word), "{} has {word}", file.display());
-        }
-    }
+        words.iter().any(|word| text.contains(word))
+    });
+    files.sort();
+    let name = |file: &PathBuf| file.strip_prefix(top).unwrap().display().to_string();
+    files.iter().map(name).collect()
 }
 
 fn sources(path: &Path) -> Vec<PathBuf> {
