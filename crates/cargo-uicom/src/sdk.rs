@@ -130,7 +130,6 @@ fn read_config(directory: &Path, name: &str) -> Result<Config> {
         domains: number("NUM_DOMAINS")?,
         schedule_len: number("NUM_DOMAIN_SCHEDULES")?,
         labels: Labels::new(|name| labels[name].as_u64()),
-        debug_api: is_on("HARDWARE_DEBUG_API"),
         clock_hz: (!is_on("ARCH_X86"))
             .then(|| number("TIMER_FREQUENCY"))
             .transpose()?,

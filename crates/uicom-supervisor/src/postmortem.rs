@@ -16,23 +16,18 @@ use crate::machine::Machine;
 const CAP_FAULT: u64 = 1;
 const UNKNOWN_SYSCALL: u64 = 2;
 const USER_EXCEPTION: u64 = 3;
-/// On a kernel without the debug API. With it, this and the later ones are one higher.
-const VM_FAULT: u64 = 5;
+const VM_FAULT: u64 = 6;
+const VCPU_FAULT: u64 = 8;
 /// How far a frame pointer is above the previous one and the return address.
 const FRAME_BIAS: u64 = if cfg!(target_arch = "riscv64") { 16 } else { 0 };
 
 /// What a fault message says, in words that follow `faulted:`.
-pub(crate) fn describe(
-    domain: &Domain,
-    label: u64,
-    words: &[u64],
-    has_debug_api: bool,
-) -> (Ending, String) {
+pub(crate) fn describe(domain: &Domain, label: u64, words: &[u64]) -> (Ending, String) {
     let what = match (label, words) {
         (CAP_FAULT, [_, slot, ..]) => format!("bad use of capability {slot:#x}"),
         (UNKNOWN_SYSCALL, [.., number]) => format!("unknown system call {}", *number as i64),
         (USER_EXCEPTION, &[.., number, _]) => exception(number),
-        (_, &[ip, address, fetch, status]) if label == VM_FAULT + u64::from(has_debug_api) => {
+        (VM_FAULT, &[ip, address, fetch, status]) => {
             if let Some(stack) = domain.shared.map(|shared| shared.runtime.stack)
                 && (stack.start - STACK_GUARD..stack.start).contains(&address)
             {
@@ -43,7 +38,7 @@ pub(crate) fn describe(
             return (Ending::MemoryFault { ip, address }, what);
         }
         // A kernel that is a hypervisor reports every other exception as its guest's.
-        (_, &[syndrome]) if cfg!(target_arch = "aarch64") => exception(syndrome),
+        (VCPU_FAULT, &[syndrome]) if cfg!(target_arch = "aarch64") => exception(syndrome),
         _ => format!("it sent the supervisor something that is not a request (label {label})"),
     };
     (Ending::Faulted, what)

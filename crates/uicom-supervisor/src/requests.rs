@@ -72,8 +72,7 @@ impl<M: Machine> Supervisor<M> {
             return Ok(reply);
         }
         domain.suspend(&self.machine);
-        let has_debug_api = self.plan.target.has_debug_api;
-        let (ending, what) = postmortem::describe(domain, label, words, has_debug_api);
+        let (ending, what) = postmortem::describe(domain, label, words);
         self.say(format_args!("{} faulted: {what}", self.name(pd)));
         let trace = postmortem::backtrace_of_thread(&self.machine, domain);
         self.on_end(pd, ending, trace)?;

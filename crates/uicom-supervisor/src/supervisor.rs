@@ -196,15 +196,15 @@ impl<M: Machine> Supervised for Supervisor<M> {
     }
 
     fn life(&self, pd: PdId) -> Life {
-        self[pd].life
+        match self[pd].life {
+            // One that has yet to get its core runs, as far as anyone who waits for it can tell.
+            Life::Starting if !self[pd].has_started => Life::Running,
+            life => life,
+        }
     }
 
     fn activity(&self, pd: PdId) -> Option<&Activity> {
-        // One that has yet to get its core runs, as far as anyone who waits for it can tell.
-        let domain = &self[pd];
-        let shared = domain
-            .shared
-            .filter(|_| domain.life == Life::Running || !domain.has_started);
+        let shared = self[pd].shared.filter(|_| self.life(pd) == Life::Running);
         Some(&shared?.mailbox.activity)
     }
 

@@ -44,8 +44,6 @@ pub struct Config {
     pub schedule_len: u64,
     /// The numbers of its invocations.
     pub labels: Labels,
-    /// Whether it has hardware breakpoints.
-    pub debug_api: bool,
     /// The frequency of its clock, unless it measures that as it boots.
     pub clock_hz: Option<u64>,
     /// Whether programs may set Arm's generic timer.
@@ -112,7 +110,6 @@ impl Config {
             domains: if cores == 1 { 256 } else { 1 },
             schedule_len: u16::MAX.into(),
             labels: Labels::default(),
-            debug_api: false,
             clock_hz: (arch != Arch::X86_64).then_some(10_000_000),
             user_timer: arch == Arch::Aarch64,
             is_qemu: arch != Arch::X86_64,

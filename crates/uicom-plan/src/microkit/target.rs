@@ -10,8 +10,6 @@ pub struct Target {
     pub ipc_buffer: u64,
     /// The kernel's numbers.
     pub labels: Labels,
-    /// Whether the kernel has `HARDWARE_DEBUG_API`, which renumbers its faults.
-    pub has_debug_api: bool,
     /// How many cores the machine has.
     pub cpus: u8,
     /// How fast the clock runs.

@@ -16,7 +16,7 @@ use uicom_plan::system::{Channel, ChannelEnd, PdId, Policy};
 use self::rig::{C, CHILD, CLIENT, Rig, SERVER, lay_out, system};
 use crate::domain::words;
 
-const VM_FAULT: u64 = 5;
+const VM_FAULT: u64 = 6;
 const BACKOFF: Duration = Duration::from_millis(5);
 const PANIC: Request = Request::Panic {
     text: "as asked",

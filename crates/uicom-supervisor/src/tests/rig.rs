@@ -100,7 +100,6 @@ pub(super) fn lay_out(system: &System) -> Result<Layout, LayoutError> {
     let target = Target {
         ipc_buffer: 0xff_ffff_f000,
         labels: Labels::default(),
-        has_debug_api: false,
         cpus: 1,
         clock: Clock::Hz(1_000_000),
         timer: Timer::Ticker,

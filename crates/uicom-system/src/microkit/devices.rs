@@ -33,7 +33,6 @@ pub(super) fn target(
     Ok(Target {
         ipc_buffer: config.ipc_buffer(),
         labels: config.labels,
-        has_debug_api: config.debug_api,
         cpus: match config.arch {
             // A PC's kernel starts the cores that it finds.
             Arch::X86_64 => config.cores.min(system.cores().max(2) as u8),
