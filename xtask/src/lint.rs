@@ -3,7 +3,8 @@
 use std::process::Command;
 
 use anyhow::{Result, ensure};
-use cargo_uicom::Project;
+use cargo_uicom::{Platform, Project};
+use uicom_system::board::{Arch, Board, Config};
 
 /// Runs every check, so that one run shows all there is to mend.
 pub(crate) fn run() -> Result<()> {
@@ -32,6 +33,14 @@ pub(crate) fn run() -> Result<()> {
     }
     guests.args(["--keep-going", "--", "-D", "warnings"]);
     checks.push(("clippy for seL4".into(), guests));
+    // x86-64 needs neither an SDK nor another Rust target.
+    let microkit = Platform::Microkit(Board {
+        configs: vec![Config::permissive(Arch::X86_64, 1)],
+        ..Board::any()
+    });
+    let mut runtime = project.cargo_for(&microkit, "clippy");
+    runtime.args("--package uicom-pd --package uicom-supervisor -- -D warnings".split(' '));
+    checks.push(("clippy for Microkit".into(), runtime));
 
     let mut failed = Vec::new();
     for (name, command) in checks {

@@ -17,7 +17,7 @@ pub fn ledger(pd: Pd, number: u8) -> &'static [AtomicU64] {
 }
 
 /// Asks the root where a pool is, past the runtime's own check.
-#[cfg(uicom_sel4)]
+#[cfg(all(uicom_sel4, not(uicom_microkit)))]
 pub fn is_shown(_: Pd, number: u8) -> bool {
     use uicom_plan::protocol::{self, MAX_MESSAGE, REQUEST_LABEL, Request};
 
@@ -35,7 +35,7 @@ pub fn is_shown(_: Pd, number: u8) -> bool {
     reply.is_ok()
 }
 
-#[cfg(not(uicom_sel4))]
+#[cfg(any(not(uicom_sel4), uicom_microkit))]
 pub fn is_shown(pd: Pd, number: u8) -> bool {
     pd.platform().pool(number).is_some()
 }

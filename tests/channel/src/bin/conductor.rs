@@ -29,7 +29,7 @@ fn main(pd: Pd) {
     for (setting_index, setting) in Setting::all().enumerate() {
         let lacking = setting.needs_uintr() && !pd.has_uintr()
             || setting.needs_waitpkg() && !pd.has_waitpkg()
-            || setting.uses(Doorbell::Endpoint) && !cfg!(uicom_sel4);
+            || setting.uses(Doorbell::Endpoint) && !cfg!(all(uicom_sel4, not(uicom_microkit)));
         if lacking {
             continue;
         }
@@ -58,7 +58,7 @@ fn main(pd: Pd) {
         }
     }
 
-    if cfg!(uicom_sel4) && !pd.has_uintr() {
+    if cfg!(all(uicom_sel4, not(uicom_microkit))) && !pd.has_uintr() {
         suite.run("a_doorbell_that_the_cpu_lacks_is_refused", || {
             let denied = pd.connect("uintr").unwrap_err();
             assert_eq!(denied.error(), Error::Unsupported(Feature::Uintr));

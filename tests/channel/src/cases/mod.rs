@@ -51,7 +51,7 @@ macro_rules! cases {
     };
 }
 
-#[cfg(uicom_sel4)]
+#[cfg(all(uicom_sel4, not(uicom_microkit)))]
 mod abandoning;
 mod deadlines;
 mod doorbells;
@@ -73,7 +73,7 @@ pub fn all() -> impl Iterator<Item = &'static Case> {
         futures::CASES,
         handlers::CASES,
         set_up::CASES,
-        #[cfg(uicom_sel4)]
+        #[cfg(all(uicom_sel4, not(uicom_microkit)))]
         abandoning::CASES,
         hostile::CASES,
     ]
