@@ -177,7 +177,9 @@ impl<T: OwnedMessage> Subscriber<T> {
     /// Drops the connection first, since a platform may need its memory for the next.
     #[cold]
     fn disconnect(&mut self, ending: Error) {
-        if self.cursor.next() != 0 {
+        // Only a value counts as an answer. A publisher that merely accepts and leaves could
+        // otherwise keep `take` connecting for ever.
+        if matches!(&self.state, State::Connected(connection) if connection.end().expected() != 1) {
             self.reconnector.reset();
         }
         self.cursor.restart();

@@ -224,6 +224,26 @@ fn a_subscriber_backs_off_from_a_publisher_that_turns_it_away() {
 }
 
 #[test]
+fn a_subscriber_backs_off_from_a_publisher_that_accepts_it_and_leaves() {
+    /// Its publisher runs as soon as it is connected to, as one of a higher priority does.
+    struct Fickle(&'static World);
+
+    impl Connector for Fickle {
+        fn connect(&self, _: &str) -> Result<Connection, Error> {
+            let connection = self.0.connection();
+            Publisher::<u64>::new(self.0.listener())?.poll(4);
+            assert!(self.0.memories.lock().unwrap().len() < 100, "no back-off");
+            Ok(connection)
+        }
+    }
+
+    let fickle = Box::leak(Box::new(Fickle(World::publisher::<u64>(4).0)));
+    let connection = Reconnecting::new(fickle.connect("").unwrap(), fickle, "topic");
+    let received = Subscriber::<u64>::new(connection).recv_until(Duration::from_micros(10));
+    assert_eq!(received, Err(Error::TimedOut));
+}
+
+#[test]
 fn peers_of_another_type_or_kind_are_told() {
     let (world, mut publisher) = World::publisher::<u64>(4);
     let mut other_type = Subscriber::<i64>::new(world.reconnecting());
