@@ -2,6 +2,8 @@
 
 mod connections;
 mod open;
+#[cfg(all(test, not(loom)))]
+mod tests;
 
 use core::fmt;
 use core::future::poll_fn;

@@ -1,6 +1,6 @@
 //! A shared client's call that has been sent, and has not been answered.
 
-use super::connections::{Connections, Generation, Lock};
+use super::connections::{Generation, Lock};
 use crate::message::in_place::ReadTo;
 use crate::ring::Kind;
 use crate::rpc::Method;
@@ -77,8 +77,23 @@ impl Drop for Open<'_> {
     #[inline]
     fn drop(&mut self) {
         if let Some(ticket) = self.ticket.take() {
-            drop(ticket);
-            let _ = self.lock.with(Connections::tidy);
+            give_up(self.lock, self.generation, ticket);
         }
     }
+}
+
+#[cold]
+fn give_up(lock: &Lock, generation: Generation, ticket: Ticket) {
+    let _ = lock.with(|all| {
+        // Dropping a ticket does nothing to an end that has given its peer up, and an entry that
+        // stayed held would keep the connection.
+        match all.get(generation) {
+            Some(client) if client.end().common.is_over() => {
+                let entry = ticket.entry(client.end());
+                ticket.finish(client.end(), &client.inbox, entry);
+            }
+            _ => drop(ticket),
+        }
+        all.tidy();
+    });
 }
