@@ -77,9 +77,13 @@ impl Queue {
 
     pub(super) fn leave(client: &Client, number: u64) {
         if client.queue.first.get() == Some(number) {
-            client.queue.first.set(None);
-            client.end().common.poke();
+            Self::find_first_afresh(client);
         }
+    }
+
+    pub(super) fn find_first_afresh(client: &Client) {
+        client.queue.first.set(None);
+        client.end().common.poke();
     }
 }
 

@@ -61,6 +61,9 @@ trait Echo {
     #[uicom(one_way)]
     fn tell(&mut self) {}
 
+    #[uicom(one_way)]
+    fn show(&mut self, _value: Unruly) {}
+
     fn touchy(&mut self, calm: bool) -> Touchy {
         Touchy(calm)
     }
@@ -137,4 +140,38 @@ fn a_decode_that_panics_gives_the_scratch_memory_back() {
     };
     assert!(catch_unwind(AssertUnwindSafe(|| call(false))).is_err());
     assert_eq!(call(true), Ok(()));
+}
+
+#[test]
+fn a_future_that_an_encode_drops_gives_up_its_turn() {
+    let [client, server] = about_to_wrap(1);
+    let mut server = Server::with_connection(server, EchoServer::new(())).unwrap();
+    let client = Rc::new(SharedEchoClient::new(client));
+    let context = &mut Context::from_waker(Waker::noop());
+    let call = |number| {
+        let client = client.clone();
+        Box::pin(async move { client.echo_async(plain(number)).await })
+    };
+    // The first takes the only entry, and the second is next in line for it.
+    let mut calls = [call(1), call(2)];
+    assert!(
+        calls
+            .iter_mut()
+            .all(|one| one.as_mut().poll(context).is_pending())
+    );
+    server.poll(8);
+    let [first, second] = calls;
+    let second = core::cell::Cell::new(Some(second));
+    let drops_second = Unruly(0, Box::new(move || drop(second.take())));
+    client.show_until(drops_second, AMPLE).unwrap();
+    for (mut call, number) in [(first, 1), (call(3), 3)] {
+        let result = (0..8).find_map(|_| {
+            server.poll(8);
+            match call.as_mut().poll(context) {
+                Poll::Ready(result) => Some(result),
+                Poll::Pending => None,
+            }
+        });
+        assert_eq!(result, Some(Ok(number)));
+    }
 }

@@ -8,8 +8,9 @@ use core::sync::atomic::AtomicBool;
 use core::sync::atomic::Ordering::{Acquire, Release};
 
 use crate::finally::Finally;
-use crate::platform::{Platform, Subject, Waiting};
+use crate::platform::{Bells, Platform, Subject, Waiting};
 use crate::reply_table::State;
+use crate::rpc::queue::Queue;
 use crate::wake::Changes;
 use crate::{Arm, Client, Connection, Error, Source};
 
@@ -104,6 +105,8 @@ impl Connections {
 pub(super) struct Lock {
     pub(super) platform: &'static dyn Platform,
     is_lent: AtomicBool,
+    /// A user has left its queue while the connections were lent, and may still stand first there.
+    has_left_unseen: AtomicBool,
     connections: UnsafeCell<Connections>,
 }
 
@@ -115,6 +118,7 @@ impl Lock {
         Self {
             platform: connection.end().common.platform,
             is_lent: AtomicBool::new(false),
+            has_left_unseen: AtomicBool::new(false),
             connections: UnsafeCell::new(Connections {
                 current: Some(Client::new(connection)),
                 generation: 0,
@@ -137,6 +141,22 @@ impl Lock {
             }
         });
         result.ok_or(Error::Reentered)
+    }
+
+    /// Gives up a place in a connection's queue, even from within [`Lock::with`].
+    pub(super) fn leave_queue(&self, generation: Generation, number: u64) {
+        let leave = |client: &Client| Queue::leave(client, number);
+        if self.with(|all| all.get(generation).map(leave)).is_err() {
+            self.has_left_unseen.store(true, Release);
+            self.platform.poke(Bells::CONTROL);
+        }
+    }
+
+    /// Does what [`Lock::leave_queue`] could not. It must precede each look at a queue.
+    pub(super) fn mend_queue(&self, all: &Connections) {
+        if self.has_left_unseen.swap(false, Acquire) {
+            all.current.iter().for_each(Queue::find_first_afresh);
+        }
     }
 }
 

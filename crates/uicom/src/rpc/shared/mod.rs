@@ -253,13 +253,9 @@ impl<'a> Call<'a> {
         let lock = &self.client.lock;
         let join = |all: &mut Connections| Ok(all.get(generation).ok_or(all.ending)?.queue.join());
         let number = lock.with(join).flatten()?;
-        let _left = Finally(|| {
-            let _ = lock.with(|all| {
-                all.get(generation)
-                    .map(|client| Queue::leave(client, number))
-            });
-        });
+        let _left = Finally(|| lock.leave_queue(generation, number));
         let try_send = |all: &mut Connections| {
+            lock.mend_queue(all);
             let client = all.get(generation).ok_or(all.ending)?;
             self.method.check(client.geometry())?;
             if !Queue::is_turn_of(client, number, need)? {
