@@ -88,7 +88,8 @@ impl Connection {
     #[inline]
     pub(crate) fn end_and_scratch(&mut self) -> (&End, &mut [u8]) {
         let end = self.end();
-        // SAFETY: the scratch is private memory outside the `End`, and only this method reaches it.
+        // SAFETY: the scratch is private memory outside the `End`. Whoever else lends it borrows the
+        // connection meanwhile, or owns it.
         (end, unsafe { &mut *end.scratch.as_ptr() })
     }
 

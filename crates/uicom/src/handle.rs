@@ -34,7 +34,7 @@ pub(crate) struct Common {
 }
 
 // SAFETY: all its fields are `Sync` but the reply table, which points to atomics, and `memory`,
-// which only the last handle reads.
+// which never changes. Until the last handle gives that back, only its atomics are reached by it.
 unsafe impl Sync for Common {}
 
 impl Common {

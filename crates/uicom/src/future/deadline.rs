@@ -17,7 +17,7 @@ struct Timed<'a> {
     deadline: Instant,
 }
 
-/// A waker with this table is only ever borrowed, so it is never woken by value or dropped. Its
+/// A waker with this table owns nothing, and is only ever lent, so it is never woken by value. Its
 /// clones are those of the waker that it wraps.
 static VTABLE: RawWakerVTable = RawWakerVTable::new(clone, wake, wake, drop);
 
