@@ -252,12 +252,18 @@ pub(super) fn array<'a, 'r, T: Message<'a>, const N: usize>(
 }
 
 /// Decodes the one field of an enum's `variant`.
-#[inline]
+#[inline(always)]
 pub(super) fn variant<'a, 'r, T, F: Message<'a>>(
     input: &mut Decoder<'a>,
     room: &'r mut MaybeUninit<T>,
     variant: impl FnOnce(F) -> T,
 ) -> Result<Decoded<'r, T>, Error> {
+    if const { !is_large::<T>() } {
+        // Room of its own costs little stack, and the field then moves once where it would twice.
+        let own_room = &mut MaybeUninit::uninit();
+        let field = F::decode_to(input, own_room)?;
+        return Decoded::new(room, || Ok(variant(field.take())));
+    }
     let fields = Fields::new(room);
     // SAFETY: there is no other field, and this one is taken.
     unsafe {

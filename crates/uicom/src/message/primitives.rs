@@ -188,7 +188,7 @@ impl<'a, T: Message<'a>> Message<'a> for Option<T> {
         bool::decode(input)?.then(|| T::decode(input)).transpose()
     }
 
-    #[inline]
+    #[inline(always)]
     fn decode_large<'r>(
         input: &mut Decoder<'a>,
         room: &'r mut MaybeUninit<Self>,
@@ -223,7 +223,7 @@ impl<'a, T: Message<'a>, E: Message<'a>> Message<'a> for Result<T, E> {
         })
     }
 
-    #[inline]
+    #[inline(always)]
     fn decode_large<'r>(
         input: &mut Decoder<'a>,
         room: &'r mut MaybeUninit<Self>,

@@ -284,6 +284,13 @@ impl Shape {
     }
 
     /// The same, for a type whose values an older peer may pass over.
+    ///
+    /// ```compile_fail,E0080
+    /// #[derive(uicom::Message)]
+    /// #[uicom(extensible)]
+    /// struct Frame(#[uicom(added)] uicom::Buffer);
+    /// const _: uicom::message::Shape = <Frame as uicom::Message>::SHAPE;
+    /// ```
     pub const fn skippable(self) -> Self {
         assert!(
             !self.has_buffers,

@@ -179,8 +179,8 @@ fn nesting_ends_sooner_where_each_level_keeps_much_on_the_stack() {
 fn a_server_that_is_out_of_memory_refuses_the_call_and_goes_on() {
     #[uicom::service]
     trait Store {
-        fn put(&mut self, text: Box<String>) -> String {
-            *text
+        fn put(&mut self, mut texts: Vec<String>) -> String {
+            texts.remove(0)
         }
     }
     impl Store for () {}
@@ -189,7 +189,7 @@ fn a_server_that_is_out_of_memory_refuses_the_call_and_goes_on() {
         let mut server = Server::with_connection(server, StoreServer::new(())).unwrap();
         let mut client = StoreClient::new(client);
         let mut put = |for_server, for_client| {
-            let call = client.start_put(Box::new("x".repeat(100))).unwrap();
+            let call = client.start_put(vec!["x".repeat(100)]).unwrap();
             HEAP.set((0, 0, for_server));
             server.poll(1);
             HEAP.set((0, 0, for_client));

@@ -33,7 +33,7 @@ fn snapshot(tap: &Tap) -> Vec<u64> {
 
 /// Runs `test` once for each seed, and names the seed that fails.
 fn for_seeds(seeds: u64, test: impl Fn(&mut fastrand::Rng) + std::panic::RefUnwindSafe) {
-    for seed in 0..seeds {
+    for seed in 0..if cfg!(miri) { 6 } else { seeds } {
         let passed = std::panic::catch_unwind(|| test(&mut fastrand::Rng::with_seed(seed)));
         assert!(passed.is_ok(), "seed {seed} fails");
     }

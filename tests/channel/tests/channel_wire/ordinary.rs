@@ -4,6 +4,8 @@ use std::collections::BTreeMap;
 use std::fmt::Debug;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddrV6};
 use std::ops::Bound;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 
 use channel_tests::wire::{CONTROL_WORDS, Sample};
@@ -13,7 +15,9 @@ use uicom::{Channel, Error, Feature, Geometry, Instant, Message, OwnedMessage, S
 
 use crate::encoding::bytes_of;
 use crate::for_seeds;
-use crate::values::{Arguments, Document, GEOMETRY, Point, Value, across, connected, receive};
+use crate::values::{
+    Arguments, Document, GEOMETRY, Point, Value, across, connected, receive, receive_with,
+};
 
 fn several<T, C: FromIterator<T>>(rng: &mut Rng, most: usize, one: impl Fn(&mut Rng) -> T) -> C {
     (0..rng.usize(..=most)).map(|_| one(rng)).collect()
@@ -111,6 +115,29 @@ fn damaged_bytes_of_any_type_are_refused_or_are_a_value() {
         // The value comes first, and has most of the checks.
         bytes[rng.usize(..whole.min(60))] ^= rng.u8(1..) >> rng.u8(..8);
         receive(&bytes);
+    });
+}
+
+/// Under Miri, this also shows that there is no data race.
+#[test]
+fn bytes_that_change_while_they_are_read_are_refused_or_are_a_value() {
+    for_seeds(100, |rng| {
+        let (bytes, done) = (arguments(rng).1, AtomicBool::new(false));
+        receive_with(&bytes, |words, serve| {
+            std::thread::scope(|scope| {
+                scope.spawn(|| {
+                    while !done.load(Relaxed) {
+                        let (word, bit) = (&words[rng.usize(..words.len())], 1 << rng.u8(..64));
+                        word.fetch_xor(bit, Relaxed);
+                        std::thread::yield_now();
+                        word.fetch_xor(bit, Relaxed);
+                    }
+                });
+                let served = catch_unwind(AssertUnwindSafe(serve));
+                done.store(true, Relaxed);
+                served.unwrap();
+            });
+        });
     });
 }
 

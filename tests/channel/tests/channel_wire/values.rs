@@ -18,6 +18,7 @@ pub(crate) const GEOMETRY: Geometry = Geometry::new(1024, 1);
 
 #[derive(Clone, Debug, PartialEq, Message)]
 #[uicom(extensible)]
+#[allow(clippy::large_enum_variant, reason = "so it is decoded in place")]
 pub(crate) enum Value {
     Text(String),
     Numbers(Vec<u32>),
@@ -123,11 +124,20 @@ where
 
 /// What a server takes `bytes` for. If that is a value, it must survive being passed on.
 pub(crate) fn receive(bytes: &[u8]) -> Option<Arguments> {
+    receive_with(bytes, |_, serve| serve())
+}
+
+/// The same, where `around` is given the message's words, and a way to have the server read them.
+pub(crate) fn receive_with(
+    bytes: &[u8],
+    around: impl FnOnce(&[AtomicU64], &mut dyn FnMut()),
+) -> Option<Arguments> {
     let taken = connected(GEOMETRY, |_client, server, words| {
         let key = SinkClient::METHODS[0].key();
         forge(words, GEOMETRY, wire::CALL, key, bytes, bytes.len());
         let mut server = Server::with_connection(server, SinkServer::new(None)).unwrap();
-        server.poll(1);
+        let body = &words[wire::CONTROL_WORDS + 2..][..bytes.len().div_ceil(8)];
+        around(body, &mut || _ = server.poll(1));
         (**server.service()).clone()
     })?;
     let roomy = Geometry::new(16 * GEOMETRY.max_message(), 1);
