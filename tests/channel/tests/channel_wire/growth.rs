@@ -211,13 +211,13 @@ fn such_a_mismatch_costs_a_service_one_call() {
 
 #[test]
 fn a_batch_reaches_a_version_of_another_size() {
-    connected(GEOMETRY, |client, server, _| {
-        Channel::<First>::new(client)
-            .post_batch([First { id: 1 }, First { id: 2 }])
-            .unwrap();
+    // Packed into one slot, the later ones would leave no room for the larger version.
+    connected(Geometry::new(48, 8), |client, server, _| {
+        let batch = (0..6).map(|id| First { id });
+        Channel::<First>::new(client).post_batch(batch).unwrap();
         let (mut channel, mut ids) = (Channel::<Both>::new(server), Vec::new());
         while channel.try_recv_batch(9, |both| ids.push(both.id)).is_ok() {}
-        assert_eq!(ids, [1, 2]);
+        assert_eq!(ids, [0, 1, 2, 3, 4, 5]);
     });
 }
 
