@@ -3,13 +3,15 @@
 use core::fmt;
 use core::marker::PhantomData;
 
-use super::Client;
 use super::inbox::{Inbox, decode_reply, read_reply};
 use super::queue::ready_in_turn;
 use super::ticket::{Ticket, Wanted};
+use super::{Client, Method};
 use crate::end::End;
+use crate::handle::Weak;
 use crate::message::in_place::{ReadTo, is_large, reader};
 use crate::message::{Message, OwnedMessage};
+use crate::reply_table::Offset;
 use crate::ring::{Arrival, Kind};
 use crate::{CallError, Deadline, Error, Source};
 
@@ -74,17 +76,13 @@ impl<T> Pending<T> {
         {
             let result = decode_reply(end, ticket.method, Kind::REPLY, reply, scratch, reader());
             inbox.release(end, reply, false);
-            ticket.finish_anchored(end, inbox);
+            // A future that waited for the entry would be borrowing the client.
+            ticket.finish_anchored(end);
             return result;
         }
         core::hint::cold_path();
-        wait_and_read(
-            end,
-            inbox,
-            ticket.moved(),
-            in_time.map(|()| deadline),
-            scratch,
-        )
+        let ((weak, method, entry), deadline) = (ticket.into_parts(), in_time.map(|()| deadline));
+        wait_and_read(end, inbox, weak, method, entry, deadline, scratch)
     }
 
     /// Like [`Pending::wait`], as a future. Many can share a client.
@@ -137,10 +135,13 @@ impl<T> Pending<T> {
 fn wait_and_read<'a, T: Message<'a>>(
     end: &'a End,
     inbox: &Inbox,
-    ticket: Ticket,
+    weak: Weak,
+    method: &'static Method,
+    entry: (Offset, u32),
     deadline: Result<Deadline, Error>,
     scratch: &'a mut [u8],
 ) -> Result<T, CallError> {
+    let ticket = Ticket::from_parts(weak, method, entry);
     let entry = ticket.entry(end);
     let in_ring = match deadline.and_then(|deadline| await_reply(end, inbox, &ticket, deadline)) {
         Ok(in_ring) => in_ring,

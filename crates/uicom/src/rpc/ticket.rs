@@ -66,24 +66,34 @@ impl Ticket {
     }
 
     /// Like [`Ticket::finish`], for one that is known to be [anchored](Ticket::is_anchored_to) to
-    /// `end`.
+    /// `end`, while no future can be waiting for the entry.
     #[inline(always)]
-    pub(super) fn finish_anchored(self, end: &End, inbox: &Inbox) {
+    pub(super) fn finish_anchored(self, end: &End) {
         debug_assert!(self.is_anchored_to(end));
-        inbox.free(end, end.common.replies.at(ManuallyDrop::new(self).offset));
+        (end.common.replies.at(ManuallyDrop::new(self).offset)).set(State::Free);
     }
 
-    /// The same ticket, moved a field at a time. A caller whose rare path passes this on can keep
-    /// its own in registers.
+    /// Takes it apart, for a rare call that would otherwise keep it in memory on the common path.
     #[inline(always)]
-    pub(super) fn moved(self) -> Self {
+    pub(super) fn into_parts(self) -> (Weak, &'static Method, (Offset, u32)) {
         let this = ManuallyDrop::new(self);
+        // SAFETY: `this` is not dropped, so the field moves.
+        let end = unsafe { core::ptr::read(&this.end) };
+        (end, this.method, (this.offset, this.call))
+    }
+
+    /// They must be the parts of one ticket.
+    #[inline(always)]
+    pub(super) fn from_parts(
+        end: Weak,
+        method: &'static Method,
+        (offset, call): (Offset, u32),
+    ) -> Self {
         Self {
-            // SAFETY: `this` is not dropped, so the field moves.
-            end: unsafe { core::ptr::read(&this.end) },
-            method: this.method,
-            offset: this.offset,
-            call: this.call,
+            end,
+            method,
+            offset,
+            call,
         }
     }
 

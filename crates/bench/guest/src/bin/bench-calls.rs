@@ -368,13 +368,14 @@ fn pipeline(client: &mut CounterClient, depth: usize) -> Result<(), uicom::CallE
     for (number, place) in (0..).zip(&mut *window) {
         *place = Some(client.start_next(number)?);
     }
-    let mut answered = 0;
-    while answered < batch - depth as u64 {
+    let (mut started, mut answered) = (depth as u64, 0);
+    while started < batch {
         for place in &mut *window {
             answered += 1;
             let oldest = place.take().expect("it has been started");
             assert!(oldest.wait(client)? == answered);
-            *place = Some(client.start_next(answered + depth as u64 - 1)?);
+            *place = Some(client.start_next(started)?);
+            started += 1;
         }
     }
     for (number, last) in (answered + 1..).zip(window.iter_mut().filter_map(Option::take)) {
