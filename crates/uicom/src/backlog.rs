@@ -2,7 +2,7 @@
 
 use crate::Geometry;
 use crate::geometry::Role;
-use crate::ring::{Header, Kind};
+use crate::ring::{Kind, published};
 use crate::wake;
 
 /// The slots that one end has filled and the other has not handed back.
@@ -37,11 +37,9 @@ pub enum Posted {
 impl Backlog {
     /// Reads what `sender` has sent. `word` gives the word of the shared memory at an index.
     pub fn read(geometry: Geometry, sender: Role, word: impl Fn(usize) -> u64) -> Self {
-        let kind_of = |sequence: u32| {
-            let slot = sequence.wrapping_sub(1) as usize % geometry.depth();
-            let header = Header(word(geometry.ring(sender) + slot * geometry.slot_words()));
-            (header.sequence() == sequence).then(|| header.kind())
-        };
+        let header = |slot| word(geometry.ring(sender) + slot * geometry.slot_words());
+        let kinds_from =
+            |first| published(first, geometry.depth() as u32, header).map(|(_, kind)| kind);
         let posted = |kind| match kind {
             Kind::MESSAGE | Kind::BATCH => Some(Posted::Message),
             Kind::ONE_WAY => Some(Posted::OneWayCall),
@@ -49,14 +47,13 @@ impl Backlog {
         };
         let taken = word(Geometry::count_line(sender.other())) as u32;
         let mut backlog = Self {
-            last_taken: kind_of(taken).and_then(posted),
+            last_taken: kinds_from(taken).next().and_then(posted),
             taken,
             sent: taken,
             has_handler: wake::wants_every_arrival(word(Geometry::wake_line(sender.other()))),
             ..Self::default()
         };
-        let ahead = 1..=geometry.depth() as u32;
-        for kind in ahead.map_while(|ahead| kind_of(taken.wrapping_add(ahead))) {
+        for kind in kinds_from(taken.wrapping_add(1)) {
             backlog.sent = backlog.sent.wrapping_add(1);
             backlog.posted += usize::from(posted(kind).is_some());
             backlog.calls += usize::from(matches!(kind, Kind::CALL | Kind::QUESTION));

@@ -6,7 +6,8 @@ use core::ptr::NonNull;
 use crate::end::End;
 use crate::handle::Handle;
 use crate::platform::{Link, Parts};
-use crate::{Error, Geometry, Peer, Wait, pool};
+use crate::pool::discard_all;
+use crate::{Error, Geometry, Peer, Wait};
 
 /// One end of a connection. Dropping it tells the peer, and returns all that it holds.
 ///
@@ -123,7 +124,7 @@ impl Drop for Connection {
             log::warn!("dropped one-way calls from {client} that were sent and have not run");
         }
         // Before the close reason, so that a peer that hears it finds its buffers back.
-        pool::discard_all(&end.common);
+        discard_all(&end.common);
         end.fail(match end.common.platform.is_crashing() {
             true => Error::PeerCrashed,
             false => Error::Closed,

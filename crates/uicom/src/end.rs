@@ -13,7 +13,6 @@ use core::ptr::NonNull;
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use core::sync::atomic::{AtomicBool, AtomicU32};
 
-use self::deadlines::Deadlines;
 use self::member::Member;
 pub(crate) use self::member::ReplyRing;
 use self::signals::Signals;
@@ -96,7 +95,6 @@ pub(crate) struct End {
     first_burst: Cell<u32>,
     expiry: Expiry,
     signals: Signals,
-    deadlines: Deadlines,
     pub(crate) scratch: NonNull<[u8]>,
     /// For the server that owns this end, if one does.
     pub(crate) member: Member<Self>,
@@ -166,8 +164,6 @@ impl End {
             first_burst: Cell::new(Wait::Adaptive.first_burst(parts.spins)),
             expiry: Expiry::new(),
             signals: Signals::new(parts.outgoing),
-            // SAFETY: the memory outlives the end.
-            deadlines: unsafe { Deadlines::new(shared, geometry) },
             scratch: NonNull::slice_from_raw_parts(scratch, geometry.message_words() * 8),
             member: Member::new(),
             common: Common::new(parts, replies),

@@ -234,6 +234,21 @@ impl Probe {
     }
 }
 
+/// The slot and the kind of each message in a ring, from the sequence number `first` until one is
+/// missing. `header` reads the header of a slot, whose index is below `depth`.
+pub(crate) fn published(
+    first: u32,
+    depth: u32,
+    header: impl Fn(usize) -> u64,
+) -> impl Iterator<Item = (usize, Kind)> {
+    (0..depth).map_while(move |ahead| {
+        let sequence = first.wrapping_add(ahead);
+        let slot = (sequence.wrapping_sub(1) % depth) as usize;
+        let header = Header(header(slot));
+        (header.sequence() == sequence).then(|| (slot, header.kind()))
+    })
+}
+
 /// A position that goes round the slots.
 struct Slots {
     current: Cell<NonNull<AtomicU64>>,
@@ -491,15 +506,20 @@ impl Consumer {
 
     /// The kind and the tag of each message that has not been taken.
     pub(crate) fn untaken(&self) -> impl Iterator<Item = (Kind, u64)> {
-        (0..self.depth).map_while(|ahead| {
-            let sequence = self.expected().wrapping_add(ahead);
-            let offset = (sequence.wrapping_sub(1) % self.depth) as usize * self.slots.stride_bytes;
+        let words = |slot: usize| -> &[AtomicU64; SLOT_HEADER_WORDS] {
             // SAFETY: that is the start of one of the ring's `depth` slots.
-            let [header, tag]: &[AtomicU64; SLOT_HEADER_WORDS] =
-                unsafe { self.slots.first.byte_add(offset).cast().as_ref() };
-            let header = Header(header.load(Acquire));
-            (header.sequence() == sequence).then(|| (header.kind(), tag.load(Relaxed)))
+            unsafe {
+                self.slots
+                    .first
+                    .byte_add(slot * self.slots.stride_bytes)
+                    .cast()
+                    .as_ref()
+            }
+        };
+        published(self.expected(), self.depth, move |slot| {
+            words(slot)[0].load(Acquire)
         })
+        .map(move |(slot, kind)| (kind, words(slot)[1].load(Relaxed)))
     }
 
     /// Tells a slot that is empty from one that was scribbled on, which would look empty for ever.

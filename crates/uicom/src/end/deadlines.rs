@@ -4,23 +4,11 @@
 //! call without a deadline writes neither, and a method that does not ask reads neither. What a
 //! client writes there is only its own claim of how long it will wait.
 
-use core::ptr::NonNull;
 use core::sync::atomic::Ordering::Relaxed;
 
 use super::End;
+use crate::Instant;
 use crate::sync::AtomicU64;
-use crate::{Geometry, Instant};
-
-pub(super) struct Deadlines(NonNull<[AtomicU64; 2]>);
-
-impl Deadlines {
-    /// # Safety
-    ///
-    /// `shared` must outlive the result, and `geometry` must be that of the end that holds it.
-    pub(super) unsafe fn new(shared: &[AtomicU64], geometry: Geometry) -> Self {
-        Self(NonNull::from(&shared[geometry.deadlines()..][..2 * geometry.depth()]).cast())
-    }
-}
 
 /// Never zero, which is what new memory holds.
 fn mark_of(call: u32) -> u64 {
@@ -30,9 +18,9 @@ fn mark_of(call: u32) -> u64 {
 impl End {
     #[inline]
     fn deadline_words(&self, call: u32) -> &[AtomicU64; 2] {
-        let index = call as usize & (self.common.geometry.depth() - 1);
-        // SAFETY: there are `depth` pairs, and they last as long as the end.
-        unsafe { self.deadlines.0.add(index).as_ref() }
+        let geometry = self.common.geometry;
+        let (pairs, _) = self.common.shared()[geometry.deadlines()..].as_chunks();
+        &pairs[call as usize & (geometry.depth() - 1)]
     }
 
     /// Gives the next message a deadline. It must then be published, which releases these words.
