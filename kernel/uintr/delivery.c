@@ -184,14 +184,24 @@ uintrLoadTable(uipi_table_t *table)
 
 /* The timer raises the receiver's own vector, so the CPU delivers what it finds in PIR. The tick's
  * bit must be there beforehand: the handler posts the next with SENDUIPI, and SN keeps that from
- * being delivered at once. SN also makes every other sender wait for a tick. */
+ * being delivered at once. SN also makes every other sender wait for a tick.
+ *
+ * Each load starts a whole period, so a thread that never runs for that long at a stretch would get
+ * no tick. At most once in a period, therefore, a load begins with one. */
 static void NO_INLINE
-uintrStartTicks(uintr_core_t *core, uintr_notif_t *notif)
+uintrStartTicks(uintr_core_t *core, uintr_notif_t *notif, word_t requests)
 {
-    if (notif->tickCore == getCurrentCPUIndex() && timerLend(uintrVector(notif), notif->tickCount)) {
-        core->control |= UPID_SUPPRESSED;
-        __atomic_fetch_or(&notif->upid.control, UPID_SUPPRESSED, __ATOMIC_SEQ_CST);
-        __atomic_fetch_or(&notif->upid.requests, BIT(notif->tickVector), __ATOMIC_SEQ_CST);
+    uint32_t now = x86_rdtsc();
+
+    if (notif->tickCore != getCurrentCPUIndex() || !timerLend(uintrVector(notif), notif->tickPeriod)) {
+        return;
+    }
+    core->control |= UPID_SUPPRESSED;
+    __atomic_fetch_or(&notif->upid.control, UPID_SUPPRESSED, __ATOMIC_SEQ_CST);
+    __atomic_fetch_or(&notif->upid.requests, BIT(notif->tickVector), __ATOMIC_SEQ_CST);
+    if (now - notif->tickedAt >= notif->tickPeriod) {
+        notif->tickedAt = now;
+        uintrWriteMSR(IA32_UINTR_RR, requests | BIT(notif->tickVector));
     }
 }
 
@@ -201,6 +211,10 @@ static word_t NO_INLINE
 uintrStopTicks(uintr_core_t *core, uintr_notif_t *notif, word_t undelivered)
 {
     timerReclaim();
+    if (undelivered & BIT(notif->tickVector)) {
+        /* The thread was masked, so the next load owes it this tick. */
+        notif->tickedAt = x86_rdtsc() - notif->tickPeriod;
+    }
     core->control &= ~UPID_SUPPRESSED;
     /* Before PIR is read, so that a sender either is seen there or notifies. */
     __atomic_fetch_and(&notif->upid.control, ~UPID_SUPPRESSED, __ATOMIC_SEQ_CST);
@@ -231,8 +245,8 @@ uintrLoad(tcb_uintr_t *state)
         if (requests) {
             uintrWriteMSR(IA32_UINTR_RR, requests);
         }
-        if (unlikely(notif->tickCount)) {
-            uintrStartTicks(core, notif);
+        if (unlikely(notif->tickPeriod)) {
+            uintrStartTicks(core, notif, requests);
         }
     }
     uintrWriteMSR(IA32_UINTR_MISC, misc);

@@ -37,7 +37,7 @@ uintrSetVector(uintr_notif_t *notif, word_t irq, bool_t throughKernel)
     notif->irq = irq;
     notif->throughKernel = throughKernel;
     notif->mayTick = false;
-    notif->tickCount = 0;
+    notif->tickPeriod = 0;
     uintrAttach(notif->tcb);
 }
 

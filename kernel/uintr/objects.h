@@ -44,8 +44,10 @@ typedef struct uintr_notif {
     uint8_t mayTick;
     uint8_t tickCore;
     uint8_t tickVector;
-    /* The period that SetTick asked for, in counts of the local APIC. Zero for no ticks. */
-    uint32_t tickCount;
+    /* The period that SetTick asked for, in cycles of the TSC. Zero for no ticks. */
+    uint32_t tickPeriod;
+    /* The low half of the TSC at SetTick, or at the last load that began with a tick. */
+    uint32_t tickedAt;
 } uintr_notif_t;
 
 typedef struct uitt_entry {

@@ -10,6 +10,7 @@
 
 #ifdef CONFIG_UINTR
 
+#include <arch/machine.h>
 #include <uintr/hooks.h>
 #include <uintr/invocation.h>
 #include <uintr/objects.h>
@@ -21,7 +22,8 @@
 static void
 uintrSetTick(uintr_notif_t *notif, uint64_t period)
 {
-    notif->tickCount = period ? MAX(period * x86KSapicKHz / x86KStscKHz, 1) : 0;
+    notif->tickPeriod = period;
+    notif->tickedAt = x86_rdtsc();
 }
 
 exception_t

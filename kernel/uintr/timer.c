@@ -106,7 +106,7 @@ timerRearm(core_timer_t *timer)
 }
 
 bool_t
-timerLend(word_t vector, uint32_t count)
+timerLend(word_t vector, uint64_t period)
 {
     core_timer_t *timer = timerOfCore();
 
@@ -115,7 +115,7 @@ timerLend(word_t vector, uint32_t count)
     }
     timer->isLent = true;
     timerSetMode(TIMER_PERIODIC, vector);
-    apic_write_reg(APIC_TIMER_COUNT, count);
+    apic_write_reg(APIC_TIMER_COUNT, MAX(period * x86KSapicKHz / x86KStscKHz, 1));
     return true;
 }
 

@@ -25,9 +25,9 @@ enum timer_deadline {
 void timerSetDeadline(enum timer_deadline which, uint64_t time);
 bool_t timerIsDue(enum timer_deadline which, uint64_t now);
 
-/* Has this core's timer raise 'vector' each 'count' in place of the kernel's tick, unless the kernel
+/* Has this core's timer raise 'vector' each 'period' in place of the kernel's tick, unless the kernel
  * has a deadline here. A deadline that is set meanwhile waits for timerReclaim. */
-bool_t timerLend(word_t vector, uint32_t count);
+bool_t timerLend(word_t vector, uint64_t period);
 void timerReclaim(void);
 
 BOOT_CODE void timerInitCPU(void);

@@ -9,7 +9,7 @@ use core::time::Duration;
 use preempt_tests::{Outcome, relay, role, spin_for, spin_until};
 use uicom::platform::{Link, Memory, Parts, Platform, Ring, Role};
 use uicom::{Connection, Feature};
-use uicom_pd::Shared;
+use uicom_pd::{Shared, internal};
 use uicom_task::Policy::{FixedPriority, RoundRobin};
 use uicom_task::{Builder, Config, Preemption, no_preemption, park, safepoint, scope, spawn};
 
@@ -17,6 +17,7 @@ use crate::Rig;
 
 tests! {
     tasks_that_never_yield_take_turns,
+    a_task_that_keeps_blocking_the_thread_is_preempted,
     a_turn_lasts_a_quantum,
     a_quantum_of_zero_still_lets_tasks_run,
     with_safepoints_a_task_runs_until_the_next,
@@ -31,6 +32,21 @@ tests! {
 
 fn tasks_that_never_yield_take_turns(rig: Rig) -> Outcome {
     rig.run(RoundRobin, || relay(rig.pd, 3, 8))
+}
+
+/// Each request takes the thread off its core, long before it has run for a quantum.
+fn a_task_that_keeps_blocking_the_thread_is_preempted(rig: Rig) -> Outcome {
+    rig.run(RoundRobin, || {
+        let other = spawn(|| {
+            uicom_task::yield_now();
+            uicom_task::yield_now();
+        })?;
+        spin_until(rig.pd, || {
+            internal::resources().expect("the root answers");
+            other.is_finished()
+        });
+        Ok(())
+    })
 }
 
 fn a_turn_lasts_a_quantum(rig: Rig) -> Outcome {
