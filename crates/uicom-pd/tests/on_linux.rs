@@ -211,3 +211,33 @@ fn a_critical_section_keeps_a_handler_out_and_can_take_its_locks() -> Outcome {
         Ok(())
     })?
 }
+
+#[test]
+fn two_threads_of_a_pd_each_get_the_answer_to_their_own_protected_call() {
+    struct Mirror;
+
+    impl microkit::Handler for Mirror {
+        type Error = Error;
+
+        fn protected(
+            &mut self,
+            _: microkit::Channel,
+            call: &MessageInfo,
+        ) -> Result<MessageInfo, Error> {
+            Ok(call.clone())
+        }
+    }
+
+    let (system, _) = system();
+    system.spawn("server", |pd: Pd| pd.run(&mut Mirror));
+    let callers = [1, 2].map(|label| {
+        let domain = system.domain("client");
+        std::thread::spawn(move || {
+            let (_pd, call) = (Pd::from(domain), MessageInfo::new(label, &[]).unwrap());
+            for _ in 0..200 {
+                assert_eq!(microkit::Channel::new(3).pp_call(&call).unwrap(), call);
+            }
+        })
+    });
+    callers.into_iter().for_each(|it| it.join().unwrap());
+}

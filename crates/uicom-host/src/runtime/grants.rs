@@ -76,6 +76,7 @@ impl Runtime {
     /// or has given the call up.
     pub fn call(&self, channel: u8, words: Words) -> Result<Option<Words>, Refusal> {
         self.handlers.paused(|| {
+            let _turn = lock(&self.calling);
             self.client.ask::<()>(Request::Call(channel, words))?;
             self.mailbox.activity.set_calling(channel);
             let is_over =

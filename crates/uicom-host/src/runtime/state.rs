@@ -44,6 +44,8 @@ pub struct Runtime {
     pub(crate) main_thread: AtomicUsize,
     /// Whether Microkit's event loop is running.
     pub is_in_event_loop: AtomicBool,
+    /// Held throughout a protected call, since the broker keeps one answer for each domain.
+    pub(super) calling: Mutex<()>,
     /// Each of its maps that is in place, by index.
     pub(crate) maps: Mutex<HashMap<usize, Region>>,
     /// Its handlers.
@@ -74,6 +76,7 @@ impl Runtime {
             notifications: 0.into(),
             main_thread: 0.into(),
             is_in_event_loop: false.into(),
+            calling: Mutex::default(),
             maps: Mutex::default(),
             handlers: Handlers::new(mailbox.clone()),
             wakers: Wakers::new(mailbox.clone()),
