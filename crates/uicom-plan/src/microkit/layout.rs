@@ -209,6 +209,7 @@ impl<'a> Builder<'a> {
                 return self.refuse(pd, cause);
             }
         }
+        self.check_passive_callees()?;
         let check_is_uicom = |pd, kind, name: &str| match self.is_uicom(pd) {
             true => Ok(()),
             false => self.refuse(
@@ -235,6 +236,31 @@ impl<'a> Builder<'a> {
         }
         for pool in &self.system.pools {
             (pool.members.iter()).try_for_each(|it| check_is_uicom(it.pd, "pool", &pool.name))?;
+        }
+        Ok(())
+    }
+
+    /// A passive callee runs on its caller's scheduling context, and only its reply gives that
+    /// back. If the supervisor breaks the call off, the caller can never run again.
+    fn check_passive_callees(&self) -> Result<(), LayoutError> {
+        for (pd, spec) in self.system.pds() {
+            let callees = self.system.channels_of(pd).filter(|(own, _)| own.pp);
+            for (_, far) in callees.filter(|(_, far)| self.programs[far.pd.index()].passive) {
+                let callee = &self.system[far.pd];
+                let is_never_answered = !self.is_uicom(far.pd)
+                    && callee.parent.is_none()
+                    && callee.supervision.on_fault == Policy::StayDown;
+                let cause = if spec.parent.is_some_and(|parent| self.is_uicom(parent.pd)) {
+                    "so a restart during a call would leave it no time to run: move it to the top"
+                } else if self.is_uicom(pd) && is_never_answered {
+                    "whose fault would leave it no time to run: that cannot have \
+                     on_fault=\"stay-down\""
+                } else {
+                    continue;
+                };
+                let name = &callee.name;
+                return self.refuse(pd, format!("calls the passive {name:?}, {cause}"));
+            }
         }
         Ok(())
     }

@@ -225,6 +225,42 @@ fn what_microkit_cannot_do_is_refused_with_and_without_programs() {
 }
 
 #[test]
+fn a_child_cannot_lend_its_time_to_a_passive_server() {
+    let platform = board(Arch::X86_64, |_| {});
+    let text = |caller: &str, passive: bool| {
+        let child = pd_with("child", r#"id="0" heap_size="4096""#, "");
+        let ends = format!(r#"<end pd="{caller}" id="1" pp="true" /><end pd="server" id="1" />"#);
+        let attributes = format!(r#"priority="9" passive="{passive}""#);
+        system([
+            pd("parent", &child),
+            pd_with("server", &attributes, ""),
+            format!("<channel>{ends}</channel>"),
+        ])
+    };
+    assert!(generate(&platform, &text("parent", true)).is_ok());
+    assert!(generate(&platform, &text("child", false)).is_ok());
+    let (text, expected) = (text("child", true), r#""child" calls the passive "server""#);
+    let generated = generate(&platform, &text).map(drop);
+    assert_says(&generated.unwrap_err(), expected);
+    let checked = parse_for(&platform, &text).unwrap().check_layout();
+    assert_says(&checked.unwrap_err().to_string(), expected);
+}
+
+#[test]
+fn a_passive_prebuilt_callee_cannot_stay_down() {
+    let generate = |policy: &str| {
+        let attributes = format!(r#"priority="9" passive="true" on_fault="{policy}""#);
+        let callee = pd_with("c", &attributes, "").replace("a.elf", "c.elf");
+        let channel = r#"<channel><end pd="a" id="1" pp="true" /><end pd="c" id="1" /></channel>"#;
+        let text = system([pd("a", ""), callee, channel.into()]);
+        generate(&board(Arch::X86_64, |_| {}), &text).map(drop)
+    };
+    assert_eq!(generate("fail-run"), Ok(()));
+    let refusal = generate("stay-down").unwrap_err();
+    assert_says(&refusal, r#""a" calls the passive "c""#);
+}
+
+#[test]
 fn a_program_for_another_machine_or_runtime_is_refused() {
     let link = |arch, program: &[u8]| {
         let description = parse_for(&board(arch, |_| {}), &system([pd("a", "")])).unwrap();
