@@ -1,6 +1,6 @@
 //! Handlers that preempt the main thread.
 
-use core::cell::Cell;
+use core::cell::RefCell;
 use core::fmt;
 use core::marker::PhantomData;
 use core::ptr::NonNull;
@@ -67,7 +67,7 @@ pub struct Installed<H> {
     handler: NonNull<H>,
     domain: Domain,
     place: <Domain as Backend>::Place,
-    locked: Cell<bool>,
+    locked: RefCell<()>,
     /// `lock` hands out `&mut H`, so `H` must not vary.
     invariant: PhantomData<*mut H>,
 }
@@ -93,7 +93,7 @@ impl<H: Handler + Send> Installed<H> {
             handler,
             domain,
             place,
-            locked: Cell::new(false),
+            locked: RefCell::new(()),
             invariant: PhantomData,
         })
     }
@@ -112,10 +112,10 @@ impl<H: Handler + Send> Installed<H> {
     /// If `f` locks the same handler again.
     #[track_caller]
     pub fn lock<R>(&self, f: impl FnOnce(&mut H) -> R) -> R {
-        assert!(!self.locked.replace(true), "this handler is already locked");
-        let result = self.domain.without_handlers(|| {
+        let _held = (self.locked.try_borrow_mut()).expect("this handler is already locked");
+        self.domain.without_handlers(|| {
             // SAFETY: `self` cannot leave the main thread, the section keeps the handler from
-            // running, and the flag keeps out a second `lock`.
+            // running, and the borrow above keeps out a second `lock`.
             let handler = unsafe { &mut *self.handler.as_ptr() };
             let result = f(handler);
             // `f` may have given it work of which no doorbell will tell.
@@ -123,9 +123,7 @@ impl<H: Handler + Send> Installed<H> {
                 self.domain.resume_handlers();
             }
             result
-        });
-        self.locked.set(false);
-        result
+        })
     }
 
     /// Whether the handler will never have work again, because its peer is gone.
