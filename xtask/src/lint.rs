@@ -1,10 +1,13 @@
 //! The `lint` task.
 
+use std::collections::BTreeMap;
 use std::process::Command;
 
 use anyhow::{Result, ensure};
 use cargo_uicom::{Platform, Project};
 use uicom_system::board::{Arch, Board, Config};
+
+const DOMAINS: &str = "the protection domains";
 
 /// Runs every check, so that one run shows all there is to mend.
 pub(crate) fn run() -> Result<()> {
@@ -25,21 +28,34 @@ pub(crate) fn run() -> Result<()> {
         ),
         ("rustdoc".to_owned(), rustdoc),
     ];
-    let mut guests = project.guest_cargo("clippy");
-    guests.args(["--package", "uicom-root", "--lib"]);
+    let (suites, mut groups) = (project.suites()?, BTreeMap::<_, Vec<_>>::new());
     for (package, binaries) in project.guest_binaries()? {
-        guests.args(["--package", &package]);
-        guests.args(binaries.iter().map(|name| format!("--bin={name}")));
+        // With another package's features, a root task would get a domain's runtime or need a heap.
+        let mut root_tasks = suites.iter().filter_map(|suite| suite.root_task.as_ref());
+        let is_apart = root_tasks.any(|name| binaries.contains(name));
+        let group = if is_apart { &package } else { DOMAINS };
+        let arguments = groups.entry(group.to_owned()).or_default();
+        arguments.push(format!("--package={package}"));
+        arguments.extend(binaries.iter().map(|name| format!("--bin={name}")));
     }
-    guests.args(["--keep-going", "--", "-D", "warnings"]);
-    checks.push(("clippy for seL4".into(), guests));
+    (groups.entry(DOMAINS.into()).or_default()).push("--package=uicom-root".into());
+    for (group, arguments) in groups {
+        let mut clippy = project.guest_cargo("clippy");
+        clippy
+            .args(arguments)
+            .args(["--lib", "--keep-going", "--", "-D", "warnings"]);
+        checks.push((format!("clippy of {group} for seL4"), clippy));
+    }
     // x86-64 needs neither an SDK nor another Rust target.
     let microkit = Platform::Microkit(Board {
         configs: vec![Config::permissive(Arch::X86_64, 1)],
         ..Board::any()
     });
     let mut runtime = project.cargo_for(&microkit, "clippy");
-    runtime.args("--package uicom-pd --package uicom-supervisor -- -D warnings".split(' '));
+    for package in ["uicom-pd", "uicom-supervisor", "microkit-tests"] {
+        runtime.args(["--package", package]);
+    }
+    runtime.args(["--keep-going", "--", "-D", "warnings"]);
     checks.push(("clippy for Microkit".into(), runtime));
 
     let mut failed = Vec::new();

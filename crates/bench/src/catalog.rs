@@ -273,10 +273,13 @@ impl Limit {
 /// Targets in steps.
 pub(crate) const TARGETS: &[(&str, Limit)] = &[
     ("call/spin", Limit::Value(100.0)),
+    ("call/spin", Limit::Fraction(1, 20, "stock/endpoint")),
     ("call/spin", Limit::Count(0, "kernel_entries")),
     ("call/handler", Limit::Value(200.0)),
+    ("call/handler", Limit::Fraction(1, 12, "stock/endpoint")),
     ("call/handler", Limit::Count(0, "kernel_entries")),
     ("call/asleep", Limit::Value(500.0)),
+    ("call/asleep", Limit::Fraction(1, 4, "stock/endpoint")),
     ("call/asleep", Limit::Count(4, "msr_accesses")),
     ("call/same-core", Limit::Value(1200.0)),
     ("call/same-core", Limit::Count(2, "kernel_entries")),

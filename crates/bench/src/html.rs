@@ -13,7 +13,15 @@ const ABOUT_STEPS: &str = "A step is one instruction, or one turn of waiting, wh
 
 pub(crate) fn page(results: &Results) -> Result<String> {
     let heading = results.heading();
-    let [cases, readings, figures, targets, predictions, skipped, missing] = tables::all(results);
+    let [
+        cases,
+        readings,
+        figures,
+        targets,
+        predictions,
+        skipped,
+        missing,
+    ] = tables::all(results);
     let mut sections = Vec::new();
     let with_rows = |table: &Table| (!table.rows.is_empty()).then(|| (table.title, grid(table)));
     sections.extend([missing, targets, predictions].iter().filter_map(with_rows));

@@ -207,7 +207,7 @@ impl Results {
             let rule = format!("1/{whole} of {of}, by {label}");
             Some((rule, figure(name)?, figure(of)? / f64::from(whole)))
         };
-        let spare = if matches!(limit, Limit::Count(..)) {
+        let spare = if matches!(limit, Limit::Count(1.., _)) {
             SPARE_EVENTS
         } else {
             0.0

@@ -18,10 +18,7 @@ const MAX_LOG: u64 = 256 << 20;
 pub(crate) fn write_image(project: &Project, selection: &Selection, file: &Path) -> Result<()> {
     let build = |guest| Boot::build(project, guest, Purpose::Silicon, selection);
     let boots: Vec<_> = selection.guests().map(build).collect::<Result<_>>()?;
-    let entries: Vec<_> = boots
-        .iter()
-        .map(|boot| (&*boot.name, &boot.image))
-        .collect();
+    let entries: Vec<_> = boots.iter().map(|boot| (boot.name, &boot.image)).collect();
     Image::write_menu_iso(&entries, file)?;
     let names: Vec<_> = entries.iter().map(|&(name, _)| name).collect();
     println!(

@@ -48,11 +48,11 @@ impl Project {
         command
     }
 
-    /// The binaries that suites boot, by package.
+    /// The binaries that suites boot on uicom's kernel, by package.
     #[doc(hidden)]
     pub fn guest_binaries(&self) -> Result<BTreeMap<String, BTreeSet<String>>> {
         let mut found = BTreeMap::<_, BTreeSet<_>>::new();
-        for suite in self.suites()? {
+        for suite in (self.suites()?.into_iter()).filter(|suite| suite.boards.is_empty()) {
             let mut names = Vec::from_iter(suite.root_task);
             if let Some(file) = &suite.system {
                 let description = Description::load(file, &suite.platform)?;

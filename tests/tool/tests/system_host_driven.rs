@@ -54,7 +54,8 @@ fn the_profiler_counts_every_step_of_a_loop() -> Result<()> {
     let symbols = Symbols::new(root_task)?;
     let mut counts = Vec::new();
     for line in fs::read_to_string(profile.path())?.lines() {
-        if let ["steps", _cpu, _space, address, count] = Vec::from_iter(line.split(' '))[..] {
+        if let ["steps", _cpu, _space, address, count, _stall] = Vec::from_iter(line.split(' '))[..]
+        {
             let places = symbols.places(u64::from_str_radix(address, 16)?)?;
             if places
                 .iter()
@@ -184,7 +185,7 @@ fn a_process_reports_its_end_as_a_domain_on_sel4_does() -> Result<()> {
         "overflows faulted: stack overflow",
         "death::recurse",
         "reads faulted: read of unmapped address 0x123456789000",
-        "raw::read",
+        "Death::suffer",
         "writes faulted: write to read-only address",
         "traps faulted: invalid instruction",
         "panics panicked: tests/system/src/death.rs:",

@@ -37,7 +37,8 @@ pub struct Machine {
     /// The file for Bochs's step profile, which `bochs/06-profiler.patch` describes.
     #[doc(hidden)]
     pub step_profile: Option<PathBuf>,
-    /// What to boot instead of the image's own files, such as what [`Image::write_iso`] wrote.
+    /// What to boot instead of the image's own files, such as what
+    /// [`Image::write_iso`](crate::Image::write_iso) wrote.
     pub medium: Option<Medium>,
     /// Whether the firmware is OVMF rather than a BIOS. It needs QEMU and a medium.
     pub uefi: bool,

@@ -118,7 +118,7 @@ fn the_emulator_ends_with_the_tool(users: &Users) -> Result<()> {
         ("INT", "bochs", 1),
         ("TERM", "qemu", 1),
         ("KILL", "qemu", 1),
-        ("KILL", "host", 2),
+        ("KILL", "host", 3),
     ] {
         let mut run = cargo(
             users,
