@@ -73,6 +73,8 @@ struct Lines {
     signals_seen: Word,
 }
 
+/// The order is fixed so that `common` comes first, and a pointer to it takes no arithmetic.
+#[repr(C)]
 pub(crate) struct End {
     pub(crate) common: Common,
     pub(crate) tx: Producer,

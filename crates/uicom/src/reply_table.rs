@@ -25,7 +25,7 @@ pub(crate) struct ReplyTable {
 
 /// The word at which an entry starts. It is only for the table that gave it, which relies on that.
 #[derive(Clone, Copy)]
-pub(crate) struct Offset(u32);
+pub(crate) struct Offset(usize);
 
 /// Room for one message.
 #[derive(Clone, Copy)]
@@ -49,14 +49,15 @@ pub(crate) enum State {
 }
 
 impl State {
+    /// The two that every started call writes take one store each.
     #[inline]
     fn word(self) -> u64 {
         let (state, call) = match self {
-            Self::Free => (0, 0),
-            Self::Held(call) => (1, call),
-            Self::Unwanted(call) => (2, call),
-            Self::Busy(call) => (3, call),
-            Self::Filled(call) => (4, call),
+            Self::Free => return u64::MAX,
+            Self::Held(call) => (0, call),
+            Self::Unwanted(call) => (1, call),
+            Self::Busy(call) => (2, call),
+            Self::Filled(call) => (3, call),
         };
         state << 32 | u64::from(call)
     }
@@ -76,14 +77,16 @@ impl ReplyTable {
         let suffixes = 2 * geometry.depth() * stride;
         for index in (0..suffixes).step_by(step).chain(suffixes..len) {
             // SAFETY: within `words`, which the caller has aligned for atomics.
-            unsafe { first.add(index).write(AtomicU64::new(State::Free.word())) };
+            unsafe { first.add(index).write(AtomicU64::new(0)) };
         }
-        Self {
+        let table = Self {
             first,
             stride: stride as u32,
             index_mask: geometry.depth() as u32 - 1,
             geometry,
-        }
+        };
+        (table.calls().chain(table.all_events())).for_each(|entry| entry.set(State::Free));
+        table
     }
 
     /// The entry of one call, for `index` below the depth.
@@ -95,12 +98,12 @@ impl ReplyTable {
     /// The index wraps at the depth.
     #[inline(always)]
     fn offset(&self, index: usize) -> Offset {
-        Offset((index as u32 & self.index_mask).wrapping_mul(self.stride))
+        Offset((index as u32 & self.index_mask).wrapping_mul(self.stride) as usize)
     }
 
     /// The index of the call whose entry is there.
     pub(crate) fn index_at(&self, offset: Offset) -> usize {
-        (offset.0 / self.stride) as usize
+        offset.0 / self.stride as usize
     }
 
     #[inline(always)]
@@ -108,7 +111,7 @@ impl ReplyTable {
         // SAFETY: an entry starts there, which is a prefix and room for a message, and by the
         // contract of `new` it outlives `self`.
         unsafe {
-            let entry = self.first.add(offset.0 as usize);
+            let entry = self.first.add(offset.0);
             Entry {
                 prefix: entry.cast().as_ref(),
                 body: Body::new(entry.add(PREFIX), self.geometry.max_message()),
@@ -165,7 +168,7 @@ impl ReplyTable {
     /// The shared entry for events with this number, which wraps.
     pub(crate) fn event(&self, number: u32) -> Entry<'_> {
         let first = (self.index_mask + 1) * self.stride;
-        self.at(Offset(first + self.offset(number as usize).0))
+        self.at(Offset(first as usize + self.offset(number as usize).0))
     }
 
     pub(crate) fn events(&self) -> impl Iterator<Item = Entry<'_>> {
@@ -218,11 +221,11 @@ impl<'a> Entry<'a> {
     pub(crate) fn state(self) -> State {
         let word = self.prefix[0].load(Acquire);
         match word >> 32 {
-            0 => State::Free,
-            1 => State::Held(word as u32),
-            2 => State::Unwanted(word as u32),
-            3 => State::Busy(word as u32),
-            _ => State::Filled(word as u32),
+            0 => State::Held(word as u32),
+            1 => State::Unwanted(word as u32),
+            2 => State::Busy(word as u32),
+            3 => State::Filled(word as u32),
+            _ => State::Free,
         }
     }
 

@@ -84,7 +84,7 @@ impl Client {
                 await_reply(end, inbox, method, call, deadline)?
             }
         };
-        let _released = Finally(|| inbox.release(end, reply, true));
+        let _released = Finally(|| inbox.release(end, reply.header.sequence(), true));
         // SAFETY: it fitted the slot that it was sent in, and every slot and entry is as large.
         unsafe { core::hint::assert_unchecked(method.fits(reply.body.capacity())) };
         decode_reply(end, method, Kind::REPLY, reply, scratch, read)
@@ -222,9 +222,9 @@ impl Client {
         self.inbox.note(Traffic::Unbounded);
         let end = self.end();
         room.and_then(|()| {
-            self.send_shared(end, end.tx.slot(), Kind::ONE_WAY, method, None, arguments)
+            self.publish_shared(end, end.tx.slot(), Kind::ONE_WAY, method, None, arguments)
         })
-        .map(drop)
+        .map(|_| end.announce(Changes::ARRIVAL))
         .map_err(|error| method.failed(error, false))
     }
 
@@ -254,16 +254,17 @@ impl Client {
         let Some((offset, entry)) = end.common.replies.find_free(slot.sent.wrapping_add(1)) else {
             return Err(method.failed(Error::Full, false));
         };
-        let call = (self.send_shared(end, slot, Kind::CALL, method, due, arguments))
+        let call = (self.publish_shared(end, slot, Kind::CALL, method, due, arguments))
             .map_err(|error| method.failed(error, false))?;
         entry.set(State::Held(call));
+        end.announce(Changes::ARRIVAL);
         Ok(Ticket::new(end, method, offset, call))
     }
 
-    /// Sends through a shared borrow, of which an argument's `encode` may hold another. Whatever
+    /// Publishes through a shared borrow, of which an argument's `encode` may hold another. Whatever
     /// that sent would land in the slot that is half written.
     #[inline(always)]
-    fn send_shared(
+    fn publish_shared(
         &self,
         end: &End,
         slot: Slot<'_>,
@@ -276,9 +277,7 @@ impl Client {
             return Err(Error::Reentered);
         }
         let _written = Finally(|| self.inbox.writing.set(false));
-        let call = publish(end, slot, kind, method, due, arguments)?;
-        end.announce(Changes::ARRIVAL);
-        Ok(call)
+        publish(end, slot, kind, method, due, arguments)
     }
 }
 

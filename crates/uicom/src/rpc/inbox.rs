@@ -144,8 +144,8 @@ impl Inbox {
     /// Frees the slot of a result that has been read. It spares the fence that announces room
     /// wherever the server cannot be waiting for any.
     #[inline(always)]
-    pub(super) fn release(&self, end: &End, result: Arrival<'_>, is_blocking: bool) {
-        end.release_ungated(result.header.sequence());
+    pub(super) fn release(&self, end: &End, sequence: u32, is_blocking: bool) {
+        end.release_ungated(sequence);
         let crowds = Traffic::Unbounded as u8 | (Traffic::Started as u8 * u8::from(is_blocking));
         if self.traffic.get() & (crowds | Traffic::Gated as u8) != 0 {
             end.settle_gate();

@@ -74,15 +74,29 @@ impl<T> Pending<T> {
             && let Some(reply) = end.spin(0, || false)
             && reply.is_result_of(ticket.call)
         {
-            let result = decode_reply(end, ticket.method, Kind::REPLY, reply, scratch, reader());
-            inbox.release(end, reply, false);
-            // A future that waited for the entry would be borrowing the client.
-            ticket.finish_anchored(end);
-            return result;
+            // The outcomes end the call apart, so that a value stays in registers.
+            return match decode_reply(end, ticket.method, Kind::REPLY, reply, scratch, reader()) {
+                Ok(value) => {
+                    inbox.release(end, reply.header.sequence(), false);
+                    // A future that waited for the entry would be borrowing the client.
+                    ticket.finish_anchored(end);
+                    Ok(value)
+                }
+                Err(error) => {
+                    release_unreadable(end, inbox);
+                    ticket.finish_anchored(end);
+                    Err(error)
+                }
+            };
         }
         core::hint::cold_path();
         let ((weak, method, entry), deadline) = (ticket.into_parts(), in_time.map(|()| deadline));
-        wait_and_read(end, inbox, weak, method, entry, deadline, scratch)
+        if const { is_large::<T>() } {
+            return wait_and_read(end, inbox, weak, method, entry, deadline, scratch);
+        }
+        // Returned as it is, this result would share its memory with the one above.
+        let value = wait_and_read(end, inbox, weak, method, entry, deadline, scratch)?;
+        Ok(value)
     }
 
     /// Like [`Pending::wait`], as a future. Many can share a client.
@@ -130,6 +144,13 @@ impl<T> Pending<T> {
     }
 }
 
+/// Frees the slot of a reply that could not be decoded.
+#[cold]
+#[inline(never)]
+fn release_unreadable(end: &End, inbox: &Inbox) {
+    inbox.release(end, end.expected(), false);
+}
+
 /// Waits for a reply that is not at the head of the ring, and ends the call.
 #[inline(never)]
 fn wait_and_read<'a, T: Message<'a>>(
@@ -150,7 +171,7 @@ fn wait_and_read<'a, T: Message<'a>>(
     let reply = in_ring.unwrap_or_else(|| entry.contents());
     let result = read_reply(end, ticket.method, reply, scratch, reader());
     if in_ring.is_some() {
-        inbox.release(end, reply, false);
+        inbox.release(end, reply.header.sequence(), false);
     }
     ticket.finish(end, inbox, entry);
     result
