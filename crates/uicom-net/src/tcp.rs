@@ -45,7 +45,8 @@ impl<S: Default> TcpServer<S> {
 
     /// Calls `serve` for each connection, and says whether any call did something.
     ///
-    /// A connection is closed once its peer has closed and all that it sent has been read.
+    /// A connection is closed once its peer has closed, all that it sent has been read, all that it
+    /// was sent has been acknowledged, and `serve` then does nothing.
     pub fn poll(
         &mut self,
         stack: &mut Stack,
@@ -63,8 +64,13 @@ impl<S: Default> TcpServer<S> {
                     socket.listen(self.port).expect("it is closed");
                 }
                 State::CloseWait if !socket.can_recv() => {
-                    socket.close();
-                    worked = true;
+                    // While bytes are queued, `serve` may only be waiting for room.
+                    if serve(socket, state) {
+                        worked = true;
+                    } else if socket.send_queue() == 0 {
+                        socket.close();
+                        worked = true;
+                    }
                 }
                 _ => worked |= serve(socket, state),
             }

@@ -1,8 +1,10 @@
 //! The multiplexers, the copier and a stack, on threads, between peers that the tests play.
 
+mod connections;
 mod hosts;
 mod receiving;
 mod transmitting;
+mod wire;
 
 use std::thread;
 use std::time::{Duration, Instant};

@@ -1,0 +1,112 @@
+//! How a `TcpServer`'s connections begin and end, segment by segment.
+
+use std::iter;
+use std::net::Ipv4Addr;
+
+use smoltcp::socket::tcp::Socket;
+use smoltcp::wire::TcpControl::{self, Fin, Rst, Syn};
+use smoltcp::wire::{IpProtocol, TcpPacket, TcpSeqNumber};
+use uicom_net::TcpServer;
+
+use crate::PATIENCE;
+use crate::wire::{PORT, PRESENT, SERVER, Wire, packet_in};
+
+const REPLY: usize = 100_000;
+
+type Segment = TcpPacket<Vec<u8>>;
+
+fn server(sockets: usize, serve: fn(&mut Socket<'static>, &mut usize) -> bool) -> Wire {
+    Wire::new(move |mut stack| {
+        let mut server = TcpServer::new(&mut stack, PORT, sockets, 8192);
+        stack.run(|stack| server.poll(stack, serve))
+    })
+}
+
+fn send_reply(socket: &mut Socket, sent: &mut usize) -> bool {
+    let len = socket.send_slice(&vec![0; REPLY - *sent]).unwrap_or(0);
+    *sent += len;
+    len > 0
+}
+
+fn next_segment(wire: &mut Wire) -> Segment {
+    let mut frames = iter::repeat_with(|| wire.from_server.recv_until(PATIENCE).unwrap());
+    let mut packet = frames.find_map(packet_in).unwrap();
+    TcpPacket::new_unchecked(packet.payload_mut().to_vec())
+}
+
+/// The client's end of a connection. It sends no data.
+struct Peer {
+    host: Ipv4Addr,
+    port: u16,
+    seq: TcpSeqNumber,
+    ack: Option<TcpSeqNumber>,
+}
+
+impl Peer {
+    fn new(port: u16) -> Self {
+        Self {
+            host: PRESENT,
+            port,
+            seq: TcpSeqNumber(0),
+            ack: None,
+        }
+    }
+
+    fn connected(wire: &mut Wire, port: u16) -> Self {
+        let mut peer = Self::new(port);
+        peer.send(wire, Syn);
+        peer.finish_handshake(wire);
+        peer
+    }
+
+    #[track_caller]
+    fn finish_handshake(&mut self, wire: &mut Wire) {
+        let answer = self.receive(wire);
+        assert!(
+            answer.syn(),
+            "{}",
+            TcpPacket::new_unchecked(answer.as_ref())
+        );
+        self.send(wire, TcpControl::None);
+    }
+
+    fn send(&mut self, wire: &mut Wire, control: TcpControl) {
+        self.send_to(wire, PORT, control);
+    }
+
+    fn send_to(&mut self, wire: &mut Wire, port: u16, control: TcpControl) {
+        let mut segment = TcpPacket::new_unchecked([0; 20]);
+        segment.set_src_port(self.port);
+        segment.set_dst_port(port);
+        segment.set_header_len(20);
+        segment.set_window_len(u16::MAX);
+        segment.set_seq_number(self.seq);
+        segment.set_ack_number(self.ack.unwrap_or_default());
+        segment.set_ack(self.ack.is_some());
+        segment.set_syn(control == Syn);
+        segment.set_fin(control == Fin);
+        segment.set_rst(control == Rst);
+        segment.fill_checksum(&self.host.into(), &SERVER.into());
+        wire.send_packet(self.host, IpProtocol::Tcp, segment.as_ref());
+        self.seq += control.len();
+    }
+
+    fn receive(&mut self, wire: &mut Wire) -> Segment {
+        let mut all = iter::repeat_with(|| next_segment(wire));
+        let segment = all.find(|segment| segment.dst_port() == self.port).unwrap();
+        self.ack = Some(segment.seq_number() + segment.segment_len());
+        segment
+    }
+}
+
+#[test]
+fn a_peer_that_half_closes_gets_the_whole_reply() {
+    let wire = &mut server(1, send_reply);
+    let mut peer = Peer::connected(wire, 1000);
+    let start = peer.ack.unwrap();
+    peer.send(wire, Fin);
+    while !peer.receive(wire).fin() {
+        peer.send(wire, TcpControl::None);
+    }
+    assert_eq!(peer.ack.unwrap() - start, REPLY + Fin.len());
+}
