@@ -4,7 +4,7 @@ use alloc::vec;
 use alloc::vec::Vec;
 
 use smoltcp::iface::SocketHandle;
-use smoltcp::socket::tcp::{Socket, SocketBuffer, State};
+use smoltcp::socket::tcp::{CongestionControl, Socket, SocketBuffer, State};
 use smoltcp::time::Duration;
 
 use crate::Stack;
@@ -36,7 +36,7 @@ impl<S: Default> TcpServer<S> {
             socket.set_ack_delay(None);
             socket.set_timeout(Some(TIMEOUT));
             socket.set_keep_alive(Some(KEEP_ALIVE));
-            socket.listen(port).expect("a port is above 0");
+            listen(&mut socket, port);
             (stack.sockets_mut().add(socket), S::default())
         };
         let connections = (0..connections).map(add).collect();
@@ -61,7 +61,7 @@ impl<S: Default> TcpServer<S> {
                 // reached would wait for ever.
                 State::Closed | State::TimeWait => {
                     *state = S::default();
-                    socket.listen(self.port).expect("it is closed");
+                    listen(socket, self.port);
                 }
                 State::CloseWait if !socket.can_recv() => {
                     // While bytes are queued, `serve` may only be waiting for room.
@@ -77,4 +77,12 @@ impl<S: Default> TcpServer<S> {
         }
         worked
     }
+}
+
+/// Forgets the socket's connection, if it has one, without a word to the peer.
+fn listen(socket: &mut Socket, port: u16) {
+    socket.abort();
+    // smoltcp would keep the last connection's congestion window.
+    socket.set_congestion_control(CongestionControl::Reno);
+    socket.listen(port).expect("a port is above 0");
 }

@@ -12,6 +12,7 @@ use crate::PATIENCE;
 use crate::wire::{PORT, PRESENT, SERVER, Wire, packet_in};
 
 const REPLY: usize = 100_000;
+const CLOSED_PORT: u16 = 9;
 
 type Segment = TcpPacket<Vec<u8>>;
 
@@ -20,6 +21,10 @@ fn server(sockets: usize, serve: fn(&mut Socket<'static>, &mut usize) -> bool) -
         let mut server = TcpServer::new(&mut stack, PORT, sockets, 8192);
         stack.run(|stack| server.poll(stack, serve))
     })
+}
+
+fn stay_silent(_: &mut Socket, _: &mut usize) -> bool {
+    false
 }
 
 fn send_reply(socket: &mut Socket, sent: &mut usize) -> bool {
@@ -32,6 +37,18 @@ fn next_segment(wire: &mut Wire) -> Segment {
     let mut frames = iter::repeat_with(|| wire.from_server.recv_until(PATIENCE).unwrap());
     let mut packet = frames.find_map(packet_in).unwrap();
     TcpPacket::new_unchecked(packet.payload_mut().to_vec())
+}
+
+/// Lets the server finish with all that it has been sent, and gives what it sent meanwhile.
+fn settle(wire: &mut Wire) -> Vec<Segment> {
+    let mut segments = Vec::new();
+    // A closed port's reset can overtake what else its round sends, but not an earlier round.
+    for _ in 0..2 {
+        Peer::new(1).send_to(wire, CLOSED_PORT, Syn);
+        let all = iter::repeat_with(|| next_segment(wire));
+        segments.extend(all.take_while(|segment| segment.src_port() != CLOSED_PORT));
+    }
+    segments
 }
 
 /// The client's end of a connection. It sends no data.
@@ -109,4 +126,45 @@ fn a_peer_that_half_closes_gets_the_whole_reply() {
         peer.send(wire, TcpControl::None);
     }
     assert_eq!(peer.ack.unwrap() - start, REPLY + Fin.len());
+}
+
+#[test]
+fn each_connection_begins_with_a_small_congestion_window() {
+    let wire = &mut server(1, send_reply);
+    for port in [1000, 1001] {
+        let mut peer = Peer::connected(wire, port);
+        let start = peer.ack.unwrap();
+        let ends = settle(wire)
+            .into_iter()
+            .map(|segment| segment.seq_number() + segment.segment_len());
+        let flight = ends.map(|end| end - start).max().unwrap();
+        // RFC 5681 allows four segments of the default size.
+        assert!(flight <= 4 * 536, "{flight}");
+        peer.ack = Some(start + flight);
+        while peer.ack.unwrap() - start < REPLY {
+            peer.send(wire, TcpControl::None);
+            peer.receive(wire);
+        }
+        peer.send(wire, Rst);
+        settle(wire);
+    }
+}
+
+#[test]
+fn a_whole_subnet_of_neighbours_is_remembered() {
+    let wire = &mut server(1, stay_silent);
+    let hosts = (2..255).map(|number| Ipv4Addr::new(10, 0, 0, number));
+    for host in hosts.clone() {
+        wire.introduce(host);
+        settle(wire);
+    }
+    for host in hosts {
+        Peer {
+            host,
+            ..Peer::new(1000)
+        }
+        .send_to(wire, CLOSED_PORT, Syn);
+        let frame = wire.from_server.recv_until(PATIENCE).unwrap();
+        assert_eq!(packet_in(frame).map(|packet| packet.dst_addr()), Some(host));
+    }
 }
