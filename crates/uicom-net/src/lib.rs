@@ -22,6 +22,7 @@
 
 extern crate alloc;
 
+mod backlog;
 mod clients;
 pub mod copier;
 #[cfg(feature = "e1000")]

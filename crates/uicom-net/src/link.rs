@@ -8,6 +8,7 @@ use smoltcp::time::Instant;
 use uicom::{Buffer, Connection, Error, Pool};
 
 use crate::MAX_FRAME;
+use crate::backlog::Backlogs;
 use crate::frames::{self, BATCH, Inlet, Outlet};
 
 /// What joins a [`Stack`](crate::Stack) to the network.
@@ -110,7 +111,13 @@ impl Outgoing {
 }
 
 /// Keeps smoltcp's trait, and with it the tokens, out of the public API.
-pub(crate) struct Device(pub(crate) Link);
+pub(crate) struct Device {
+    pub(crate) link: Link,
+    pub(crate) backlogs: Backlogs,
+}
+
+/// A device that receives one frame, which was held back earlier.
+pub(crate) struct Replay<'a>(pub(crate) &'a [u8], pub(crate) &'a mut Outgoing);
 
 pub(crate) struct Received<'a>(&'a [u8]);
 
@@ -119,20 +126,55 @@ impl phy::Device for Device {
     type TxToken<'a> = &'a mut Outgoing;
 
     /// It receives even when it cannot send, or a limit on one would hold up the other.
-    fn receive(&mut self, _: Instant) -> Option<(Received<'_>, &mut Outgoing)> {
-        Some((Received(self.0.incoming.next()?), &mut self.0.outgoing))
+    fn receive(&mut self, now: Instant) -> Option<(Received<'_>, &mut Outgoing)> {
+        let frame = self.link.incoming.next()?;
+        let is_held = self.backlogs.divert(frame, now);
+        Some((
+            Received(if is_held { &[] } else { frame }),
+            &mut self.link.outgoing,
+        ))
     }
 
     fn transmit(&mut self, _: Instant) -> Option<&mut Outgoing> {
-        self.0.outgoing.can_send().then_some(&mut self.0.outgoing)
+        self.link
+            .outgoing
+            .can_send()
+            .then_some(&mut self.link.outgoing)
     }
 
     fn capabilities(&self) -> DeviceCapabilities {
-        let mut capabilities = DeviceCapabilities::default();
-        capabilities.medium = Medium::Ethernet;
-        capabilities.max_transmission_unit = MAX_FRAME;
-        capabilities
+        capabilities()
     }
+}
+
+impl phy::Device for Replay<'_> {
+    type RxToken<'a>
+        = Received<'a>
+    where
+        Self: 'a;
+    type TxToken<'a>
+        = &'a mut Outgoing
+    where
+        Self: 'a;
+
+    fn receive(&mut self, _: Instant) -> Option<(Received<'_>, &mut Outgoing)> {
+        Some((Received(self.0), self.1))
+    }
+
+    fn transmit(&mut self, _: Instant) -> Option<&mut Outgoing> {
+        None
+    }
+
+    fn capabilities(&self) -> DeviceCapabilities {
+        capabilities()
+    }
+}
+
+fn capabilities() -> DeviceCapabilities {
+    let mut capabilities = DeviceCapabilities::default();
+    capabilities.medium = Medium::Ethernet;
+    capabilities.max_transmission_unit = MAX_FRAME;
+    capabilities
 }
 
 impl phy::RxToken for Received<'_> {

@@ -1,5 +1,6 @@
 //! A client's TCP/IP stack, and the loop that drives it.
 
+use alloc::collections::VecDeque;
 use alloc::vec::Vec;
 use core::convert::Infallible;
 use core::fmt;
@@ -13,8 +14,9 @@ use smoltcp::wire::{
 };
 use uicom::{Error, Instant};
 
+use crate::backlog::{Backlogs, Syn};
 use crate::idle::{CREDIT_RETRY, Idler};
-use crate::link::Device;
+use crate::link::{Device, Replay};
 use crate::{Link, frames};
 
 /// A smoltcp interface and its sockets, on a [`Link`]. Sockets live on the heap.
@@ -23,6 +25,8 @@ pub struct Stack {
     idler: Idler,
     interface: Interface,
     sockets: SocketSet<'static>,
+    /// The longest that the next wait may last, for the sake of a backlog.
+    wait_limit: Option<Duration>,
 }
 
 impl Stack {
@@ -36,17 +40,19 @@ impl Stack {
     /// If either address is not that of one host, or the prefix is longer than 32 bits.
     pub fn new(link: Link, mac: [u8; 6], address: Ipv4Addr, prefix_len: u8) -> Self {
         let (idler, mac) = (Idler::like(&link.incoming.inlet.0), EthernetAddress(mac));
-        let (mut device, now) = (Device(link), idler.now());
+        let (backlogs, now) = (Backlogs::default(), idler.now());
+        let mut device = Device { link, backlogs };
         let mut config = Config::new(mac.into());
         config.random_seed = now.as_nanos();
         let mut interface = Interface::new(config, &mut device, timestamp(now));
         interface.update_ip_addrs(|all| all.extend([Ipv4Cidr::new(address, prefix_len).into()]));
-        announce(&mut device.0, mac, address);
+        announce(&mut device.link, mac, address);
         Self {
             device,
             idler,
             interface,
             sockets: SocketSet::new(Vec::new()),
+            wait_limit: None,
         }
     }
 
@@ -81,6 +87,25 @@ impl Stack {
         self.idler.now()
     }
 
+    pub(crate) fn timestamp(&self) -> smoltcp::time::Instant {
+        timestamp(self.now())
+    }
+
+    pub(crate) fn backlog(&mut self, port: u16) -> &mut VecDeque<Syn> {
+        self.device.backlogs.of(port)
+    }
+
+    /// Gives smoltcp a SYN from a backlog. It refuses the connection if no socket listens.
+    pub(crate) fn deliver(&mut self, syn: &Syn) {
+        let now = self.timestamp();
+        let mut device = Replay(&syn.frame, &mut self.device.link.outgoing);
+        (self.interface).poll_ingress_single(now, &mut device, &mut self.sockets);
+    }
+
+    pub(crate) fn wake_within(&mut self, delay: Duration) {
+        self.wait_limit = Some(self.wait_limit.map_or(delay, |limit| limit.min(delay)));
+    }
+
     /// Moves frames, and calls `serve` whenever a socket may have changed. That must not wait for a
     /// socket, and says whether it did anything, in which case it is soon called again.
     pub fn run(&mut self, serve: impl FnMut(&mut Self) -> bool) -> Result<(), Error> {
@@ -90,6 +115,7 @@ impl Stack {
 
     fn serve(&mut self, mut serve: impl FnMut(&mut Self) -> bool) -> Result<Infallible, Error> {
         loop {
+            self.wait_limit = None;
             // Serving comes between the two, so that an answer carries its acknowledgement.
             if self.receive()? | serve(self) | self.transmit()? {
                 self.idler.worked();
@@ -100,7 +126,7 @@ impl Stack {
     }
 
     fn receive(&mut self) -> Result<bool, Error> {
-        let count = self.device.0.incoming.fetch(self.idler.batch)?;
+        let count = self.device.link.incoming.fetch(self.idler.batch)?;
         let now = timestamp(self.idler.now());
         self.interface.poll_maintenance(now);
         for _ in 0..count {
@@ -116,11 +142,11 @@ impl Stack {
         {
             changed = true;
         }
-        Ok(self.device.0.outgoing.flush()? | changed)
+        Ok(self.device.link.outgoing.flush()? | changed)
     }
 
     fn wait(&mut self) -> Result<(), Error> {
-        let (now, Link { incoming, outgoing }) = (self.idler.now(), &mut self.device.0);
+        let (now, Link { incoming, outgoing }) = (self.idler.now(), &mut self.device.link);
         let delay = self.interface.poll_delay(timestamp(now), &self.sockets);
         let delay = delay.map(|delay| Duration::from_micros(delay.total_micros()));
         // While nothing can be sent, smoltcp asks to be polled at once, for ever.
@@ -129,7 +155,11 @@ impl Stack {
             Some(delay) if !outgoing.has_credit() => Some(delay.max(CREDIT_RETRY)),
             delay => delay,
         };
-        let alarm = delay.map(|delay| now + delay);
+        let alarm = delay
+            .into_iter()
+            .chain(self.wait_limit)
+            .min()
+            .map(|delay| now + delay);
         (self.idler).wait(&mut [&mut incoming.inlet.0, &mut outgoing.outlet], alarm)
     }
 }

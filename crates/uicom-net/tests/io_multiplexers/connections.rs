@@ -33,6 +33,12 @@ fn send_reply(socket: &mut Socket, sent: &mut usize) -> bool {
     len > 0
 }
 
+fn close_at_once(socket: &mut Socket, _: &mut usize) -> bool {
+    let was_open = socket.may_send();
+    socket.close();
+    was_open
+}
+
 fn next_segment(wire: &mut Wire) -> Segment {
     let mut frames = iter::repeat_with(|| wire.from_server.recv_until(PATIENCE).unwrap());
     let mut packet = frames.find_map(packet_in).unwrap();
@@ -167,4 +173,50 @@ fn a_whole_subnet_of_neighbours_is_remembered() {
         let frame = wire.from_server.recv_until(PATIENCE).unwrap();
         assert_eq!(packet_in(frame).map(|packet| packet.dst_addr()), Some(host));
     }
+}
+
+#[test]
+fn a_repeated_syn_does_not_take_a_second_socket() {
+    let wire = &mut server(2, stay_silent);
+    let (mut first, mut second) = (Peer::connected(wire, 1000), Peer::new(1001));
+    second.send(wire, Syn);
+    assert!(second.receive(wire).syn());
+    first.send(wire, Rst);
+    settle(wire);
+    Peer::new(1001).send(wire, Syn);
+    settle(wire);
+    second.send(wire, TcpControl::None);
+    assert!(!settle(wire).iter().any(Segment::rst));
+}
+
+#[test]
+fn the_fin_of_a_peer_that_closes_second_is_acknowledged() {
+    let wire = &mut server(1, close_at_once);
+    // The socket is taken back for the same peer, and for another.
+    for port in [1000, 1000, 1001] {
+        let mut peer = Peer::connected(wire, port);
+        assert!(peer.receive(wire).fin());
+        peer.send(wire, Fin);
+        let is_its_ack = |segment: &Segment| !segment.rst() && segment.ack_number() == peer.seq;
+        assert!(settle(wire).iter().any(is_its_ack));
+    }
+}
+
+#[test]
+fn a_connection_waits_for_a_socket_and_is_refused_if_none_comes() {
+    let wire = &mut server(1, stay_silent);
+    let mut first = Peer::connected(wire, 1000);
+    let [mut second, mut third] = [1001, 1002].map(Peer::new);
+    second.send(wire, Syn);
+    third.send(wire, Syn);
+    first.send(wire, Rst);
+    second.finish_handshake(wire);
+    assert!(third.receive(wire).rst());
+}
+
+#[test]
+fn an_unanswered_handshake_gives_way_to_a_new_connection() {
+    let wire = &mut server(1, stay_silent);
+    Peer::new(1000).send(wire, Syn);
+    Peer::connected(wire, 1001);
 }
