@@ -129,7 +129,15 @@ impl Platform for Runtime {
         };
         // If something runs out, the client bears it: an error here could end a server's loop.
         let refuse = |cause: &_| log::error!("{} cannot accept a connection: {cause}", self.name());
-        Ok(grant.and_then(|grant| open(grant).inspect_err(refuse).ok()))
+        match grant.map(open) {
+            // Nothing will announce the rest of the backlog again.
+            Some(Err(cause)) => {
+                refuse(&cause);
+                self.poke(Bells::CONTROL);
+                Ok(None)
+            }
+            opened => Ok(opened.and_then(Result::ok)),
+        }
     }
 
     fn pools(&self) -> u64 {
