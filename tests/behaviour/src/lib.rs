@@ -88,6 +88,8 @@ pub mod role {
     pub const VOLLEYS: u64 = 10;
     /// Notify [`RUNG`](super::RUNG) with no gap.
     pub const RINGER: u64 = 11;
+    /// Keep the ring full, and notify [`RUNG`](super::RUNG) with no gap.
+    pub const STREAM_AND_RINGER: u64 = 13;
     /// Answer each call at once, with its number.
     pub const ECHO: u64 = 12;
 }

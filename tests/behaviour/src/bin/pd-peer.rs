@@ -74,6 +74,11 @@ fn play(pd: Pd, mut subject: Numbers) -> Result<(), Error> {
             subject.check()?;
             RUNG.notify()?;
         },
+        role::STREAM_AND_RINGER => loop {
+            subject.check()?;
+            while subject.try_send(1).is_ok() {}
+            RUNG.notify()?;
+        },
         role::ECHO => loop {
             subject.await_call(|number| number)?;
         },

@@ -25,6 +25,7 @@ behaviour::tests! {
     a_deadline_expires_under_a_channel_that_always_rings,
     a_loop_of_waits_on_a_channel_ends_at_its_deadline,
     handlers_rest_within_a_message_of_their_limit if OWN_KERNEL,
+    a_stream_and_a_ringing_channel_together_take_one_stretch if OWN_KERNEL,
     a_handler_with_long_messages_does_not_starve_another,
     an_idle_system_is_idle,
     the_default_wait_does_not_spin_on_a_core_that_another_needs if HAS_PRIORITIES,
@@ -177,6 +178,28 @@ fn handlers_rest_within_a_message_of_their_limit(pd: Pd) -> Outcome {
             "{longest} of {micros} us in a row"
         );
     }
+    Ok(())
+}
+
+/// Handlers take too little of the time for the clock to show, and notifications the rest.
+fn a_stream_and_a_ringing_channel_together_take_one_stretch(pd: Pd) -> Outcome {
+    let mut busy = peer(pd, "far", role::STREAM_AND_RINGER)?;
+    busy.recv()?;
+    let mut handler = busy.on_message(|_, _| spend(pd, Duration::from_micros(10)));
+    let mut last = pd.now();
+    let longest = pd.with_handler(&mut handler, |_| {
+        let (end, mut longest) = (last + 8 * SHORT, Duration::ZERO);
+        while last < end {
+            let before = core::mem::replace(&mut last, pd.now());
+            longest = longest.max(last - before);
+        }
+        longest
+    })?;
+    let is_bounded = longest < Duration::from_millis(7);
+    assert!(
+        is_bounded || pd.steps().is_none(),
+        "held up for {longest:?}"
+    );
     Ok(())
 }
 

@@ -37,6 +37,8 @@ static CHARGED_TO: AtomicU32 = AtomicU32::new(0);
 static WINDOW_BEGAN: AtomicU64 = AtomicU64::new(0);
 static WINDOW_LEN: AtomicI64 = AtomicI64::new(0);
 static WINDOW_LEFT: AtomicI64 = AtomicI64::new(0);
+/// The ticks that handlers took in all earlier windows.
+static TAKEN_BEFORE: AtomicU64 = AtomicU64::new(0);
 /// The ticks that handlers have taken, less what they have been forgiven.
 static DEBT: AtomicU64 = AtomicU64::new(0);
 /// Gains one each time that the main thread is found held up.
@@ -96,7 +98,7 @@ pub(super) fn charge() {
 #[inline(never)]
 fn settle() {
     let (now, stretch) = (clock::ticks(), stretch_in_ticks());
-    let taken = (WINDOW_LEN.load(Relaxed) - WINDOW_LEFT.load(Relaxed)) as u64;
+    let taken = taken_in_window();
     let left_to_others = (now - WINDOW_BEGAN.load(Relaxed)).saturating_sub(taken);
     // Forgiven first, since a long idle time does not make up for a long message that follows it.
     let owed = (DEBT.load(Relaxed)).saturating_sub(RATIO.saturating_mul(left_to_others));
@@ -110,6 +112,15 @@ fn settle() {
     }
 }
 
+fn taken_in_window() -> u64 {
+    (WINDOW_LEN.load(Relaxed) - WINDOW_LEFT.load(Relaxed)) as u64
+}
+
+/// A count of ticks that stands still while handlers run.
+pub(super) fn ticks_outside_handlers() -> u64 {
+    clock::ticks().wrapping_sub(TAKEN_BEFORE.load(Relaxed) + taken_in_window())
+}
+
 fn stretch_in_ticks() -> u64 {
     boot::record().tsc_hz / 1000 * STRETCH.as_millis() as u64
 }
@@ -117,6 +128,7 @@ fn stretch_in_ticks() -> u64 {
 fn open_window(now: u64, debt: u64) {
     let stretch = stretch_in_ticks();
     let len = (stretch / WINDOWS).min(stretch - debt) as i64;
+    TAKEN_BEFORE.store(TAKEN_BEFORE.load(Relaxed) + taken_in_window(), Relaxed);
     DEBT.store(debt, Relaxed);
     WINDOW_BEGAN.store(now, Relaxed);
     WINDOW_LEN.store(len, Relaxed);

@@ -4,7 +4,7 @@ use core::sync::atomic::Ordering::Relaxed;
 use core::sync::atomic::{AtomicU8, AtomicU64};
 
 use super::{Arrival, entry, fair_share, interrupt};
-use crate::sys::root::{clock, counters, state};
+use crate::sys::root::{boot, counters, state};
 
 /// An interrupt is reviewed if its line's count has none of these bits.
 pub(super) static REVIEW_MASK: AtomicU8 = AtomicU8::new(u8::MAX);
@@ -54,16 +54,15 @@ fn review(line: u8, count: u64) {
 
 /// Says whether the interrupted code has moved since the last checkpoint.
 pub(super) fn checkpoint() -> bool {
-    /// In nanoseconds. Handlers that take longer than this are caught by the clock.
-    const BACK_TO_BACK: u64 = 500_000;
     static LAST: AtomicU64 = AtomicU64::new(0);
     static LAST_AT: AtomicU64 = AtomicU64::new(0);
 
     // A thread that sleeps between interrupts is always found in the same place.
     let digest = entry::digest() ^ counters::SLEEPS.get();
-    // So is one in a short loop, but then the interrupts may be far apart.
-    let now = clock::now().as_nanos();
-    let is_late = now - LAST_AT.swap(now, Relaxed) > BACK_TO_BACK;
+    // So is one in a short loop, but then the interrupts may be far apart: half a millisecond, not
+    // counting the handlers' time, which the thread did not get.
+    let now = fair_share::ticks_outside_handlers();
+    let is_late = now.saturating_sub(LAST_AT.swap(now, Relaxed)) > boot::record().tsc_hz / 2000;
     let moved = LAST.swap(digest, Relaxed) != digest || is_late;
     if moved {
         fair_share::main_has_run();
