@@ -1,4 +1,4 @@
-//! Who is on the network.
+//! Who is on the network, and the store behind the gateway.
 
 #![no_std]
 #![forbid(unsafe_code)]
@@ -10,6 +10,21 @@ use uicom_net::rx_mux::Route;
 use uicom_net::tx_mux::Share;
 use uicom_net::{Link, Stack};
 use uicom_pd::{Error, Pd};
+
+/// The store has no room for the entry.
+#[derive(Clone, Copy, Debug, uicom::Message)]
+pub struct Full;
+
+/// A key-value store.
+#[uicom::service]
+pub trait Kv {
+    /// The value of `key`, if it has one.
+    fn get(&mut self, key: &str) -> Option<&[u8]>;
+    /// Gives `key` a value.
+    fn put(&mut self, key: &str, value: &[u8]) -> Result<(), Full>;
+    /// Removes `key`, and says whether it was there.
+    fn remove(&mut self, key: &str) -> bool;
+}
 
 /// A client, with addresses and a TCP/IP stack of its own.
 pub struct Host {

@@ -1,6 +1,7 @@
-//! A gateway that speaks the Redis protocol (RESP2) for a key-value store.
+//! A gateway that speaks the Redis protocol (RESP2 or RESP3) for a key-value store.
 //!
-//! It knows PING, GET, SET and DEL, and for the sake of Redis's own tools ECHO, QUIT and CONFIG GET.
+//! It knows PING, GET, SET, DEL, INCR and its relatives, MULTI, EXEC and DISCARD, and for the sake
+//! of Redis's own clients HELLO, ECHO, QUIT and CONFIG GET.
 //! Requests may be pipelined, as arrays or as inline lines.
 
 mod command;
@@ -8,22 +9,28 @@ mod reply;
 mod request;
 #[cfg(test)]
 mod tests;
+mod transaction;
 
 use core::fmt::{self, Display};
 
 use smoltcp::socket::tcp::Socket;
 
 use crate::{Stack, TcpServer};
-use command::Then;
-use reply::{MAX_REPLY, Reply};
+use command::{Then, answer};
+use reply::Reply;
 use request::Parser;
 pub use request::{MAX_REQUEST, MAX_WORDS};
+use transaction::Transaction;
 
 const WINDOW: usize = 8192;
 /// How many requests of one connection are answered before the next has a turn.
 const TURN: usize = 32;
+/// A connection keeps buffers up to this size between requests, so that short ones allocate nothing.
+const KEPT_CAPACITY: usize = 2048;
 
 /// Where the keys and values are.
+///
+/// A method that fails must change nothing, and `get` must refuse any key that `delete` would.
 pub trait Store {
     /// Its text goes to the client, as an error reply.
     type Error: Display;
@@ -44,13 +51,21 @@ pub trait Store {
 /// that are no request get an error, and end their connection. A client that does not read its
 /// replies holds up only itself.
 pub struct Gateway<S> {
-    server: TcpServer<Parser>,
+    server: TcpServer<Session>,
     store: S,
+}
+
+#[derive(Default)]
+struct Session {
+    parser: Parser,
+    transaction: Option<Transaction>,
     reply: Reply,
+    then: Then,
 }
 
 impl<S: Store> Gateway<S> {
-    /// Serves `port`. It takes 22 KiB of the heap for each of its `connections`.
+    /// Serves `port`. It takes 22 KiB of the heap for each of its `connections`, and more while one
+    /// has a long request, reply or transaction. One for which the heap has no room gets an error.
     ///
     /// # Panics
     ///
@@ -59,44 +74,59 @@ impl<S: Store> Gateway<S> {
         Self {
             server: TcpServer::new(stack, port, connections, WINDOW),
             store,
-            reply: Reply::default(),
         }
     }
 
     /// Answers what has come, and says whether that was anything. Call it from [`Stack::run`].
     pub fn poll(&mut self, stack: &mut Stack) -> bool {
-        self.server.poll(stack, |socket, parser| {
-            let mut step = || serve(socket, parser, &mut self.store, &mut self.reply);
+        self.server.poll(stack, |socket, session| {
+            let mut step = || session.serve(socket, &mut self.store);
             (0..TURN).take_while(|_| step()).count() > 0
         })
     }
 }
 
-/// Reads up to the end of one request and answers it. Says whether it read anything.
-fn serve(
-    socket: &mut Socket,
-    parser: &mut Parser,
-    store: &mut impl Store,
-    reply: &mut Reply,
-) -> bool {
-    if !socket.can_recv() {
-        return false;
+impl Session {
+    /// Sends more of a reply, or reads up to the end of one request and answers it. Says whether it
+    /// did anything.
+    fn serve(&mut self, socket: &mut Socket, store: &mut impl Store) -> bool {
+        if !socket.may_send() {
+            // We have closed. A reset could cost the client our last reply, so hear it out.
+            return socket.can_recv() && socket.recv(|bytes| (bytes.len(), ())).is_ok();
+        }
+        if !self.reply.unsent().is_empty() {
+            return self.send(socket);
+        }
+        if !socket.can_recv() {
+            return false;
+        }
+        if let Ok(Some(event)) = socket.recv(|bytes| self.parser.feed(bytes)) {
+            if self.reply.reserve(1).is_err() {
+                // There is no memory even to say so. The command has not run.
+                socket.close();
+                return true;
+            }
+            self.then = answer(
+                event,
+                &self.parser,
+                &mut self.transaction,
+                store,
+                &mut self.reply,
+            );
+            self.parser.shrink();
+            self.send(socket);
+        }
+        true
     }
-    if !socket.may_send() {
-        // We have closed. A reset could cost the client our last reply, so hear it out.
-        return socket.recv(|bytes| (bytes.len(), ())).is_ok();
-    }
-    if socket.send_capacity() - socket.send_queue() < MAX_REPLY {
-        return false;
-    }
-    if let Ok(Some(event)) = socket.recv(|bytes| parser.feed(bytes)) {
-        let then = command::answer(event, parser, store, reply);
-        socket.send_slice(&reply.0).expect("it may send");
-        if then == Then::Close {
+
+    fn send(&mut self, socket: &mut Socket) -> bool {
+        let len = socket.send_slice(self.reply.unsent()).expect("it may send");
+        self.reply.advance(len);
+        if self.reply.unsent().is_empty() && self.then == Then::Close {
             socket.close();
         }
+        len > 0
     }
-    true
 }
 
 impl<S> fmt::Debug for Gateway<S> {

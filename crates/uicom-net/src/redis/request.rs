@@ -1,11 +1,12 @@
 //! Reading requests from a stream that may be cut anywhere, and may hold anything.
 
+use alloc::vec::Vec;
 use core::fmt;
 
-use heapless::Vec;
+use super::KEPT_CAPACITY;
 
 /// The most bytes in the words of one request.
-pub const MAX_REQUEST: usize = 4096;
+pub const MAX_REQUEST: usize = 17 << 10;
 /// The most words in one request, its command included.
 pub const MAX_WORDS: usize = 256;
 /// A count or a length past this is taken for nonsense, as Redis takes it, and is not skipped.
@@ -26,6 +27,7 @@ pub(super) enum Event {
 pub(super) enum Refusal {
     TooLarge,
     Quoted,
+    OutOfMemory,
 }
 
 impl fmt::Display for Refusal {
@@ -35,6 +37,7 @@ impl fmt::Display for Refusal {
                 f,
                 "request too large: the limits are {MAX_REQUEST} bytes and {MAX_WORDS} words"
             ),
+            Self::OutOfMemory => f.write_str("out of memory"),
             Self::Quoted => f.write_str("an inline request cannot have quotes; send an array"),
         }
     }
@@ -72,9 +75,9 @@ pub(super) struct Parser {
     words_left: u32,
     /// Whether this request has been refused.
     skipping: bool,
-    bytes: Vec<u8, MAX_REQUEST>,
+    bytes: Vec<u8>,
     /// Where each word ends in `bytes`.
-    ends: Vec<u16, MAX_WORDS>,
+    ends: heapless::Vec<u16, MAX_WORDS>,
 }
 
 impl Parser {
@@ -85,7 +88,7 @@ impl Parser {
             if let State::Bytes(left @ 1..) = self.state {
                 let part = &rest[..rest.len().min(left as usize)];
                 if !self.skipping {
-                    (self.bytes.extend_from_slice(part)).expect("its length was checked");
+                    self.bytes.extend_from_slice(part);
                 }
                 self.state = State::Bytes(left - part.len() as u32);
                 used += part.len();
@@ -99,12 +102,19 @@ impl Parser {
         (used, None)
     }
 
-    pub(super) fn words(&self) -> impl ExactSizeIterator<Item = &[u8]> {
+    pub(super) fn words(&self) -> impl ExactSizeIterator<Item = &[u8]> + Clone {
         let mut start = 0;
         self.ends.iter().map(move |&end| {
             let range = core::mem::replace(&mut start, end.into())..end.into();
             &self.bytes[range]
         })
+    }
+
+    /// Gives back the memory of a long request, once that has been answered.
+    pub(super) fn shrink(&mut self) {
+        if self.bytes.capacity() > KEPT_CAPACITY {
+            self.bytes = Vec::new();
+        }
     }
 
     fn step(&mut self, byte: u8) -> Option<Event> {
@@ -157,7 +167,12 @@ impl Parser {
             b' ' | b'\t' | b'\r' | b'\n' => {
                 len == self.ends.last().copied().unwrap_or(0) || self.ends.push(len).is_ok()
             }
-            _ => self.bytes.push(byte).is_ok(),
+            _ if self.bytes.len() == MAX_REQUEST => false,
+            _ if self.bytes.try_reserve(1).is_err() => return self.refuse(Refusal::OutOfMemory),
+            _ => {
+                self.bytes.push(byte);
+                true
+            }
         };
         let refusal = if fits {
             None
@@ -183,7 +198,9 @@ impl Parser {
     fn begin_word(&mut self, len: u32) -> Option<Event> {
         self.state = State::Bytes(len);
         match self.bytes.len() + len as usize {
-            0..=MAX_REQUEST => None,
+            _ if self.skipping => None,
+            0..=MAX_REQUEST if self.bytes.try_reserve(len as usize).is_ok() => None,
+            0..=MAX_REQUEST => self.refuse(Refusal::OutOfMemory),
             _ => self.refuse(Refusal::TooLarge),
         }
     }

@@ -4,8 +4,7 @@
 #![cfg_attr(not(test), no_main)]
 #![forbid(unsafe_code)]
 
-use kv::KvClient;
-use net::{Host, connect};
+use net::{Host, KvClient, connect};
 use uicom_net::redis::{Gateway, Store};
 use uicom_pd::{Error, Pd};
 
@@ -19,10 +18,12 @@ impl Store for Kv {
     }
 
     fn set(&mut self, key: &[u8], value: &[u8]) -> Result<(), Error> {
-        let value = kv::Value::from_slice(value).or(Err("a value has at most 64 bytes"))?;
+        if value.len() > 16 << 10 {
+            return Err("a value has at most 16384 bytes".into());
+        }
         Ok(self
             .0
-            .put(text(key)?, &value)?
+            .put(text(key)?, value)?
             .or(Err("the store is full"))?)
     }
 

@@ -8,31 +8,44 @@ extern crate alloc;
 
 use alloc::collections::BTreeMap;
 use alloc::string::String;
+use alloc::vec::Vec;
 
-use kv::{Full, Kv, KvServer, Value};
+use net::{Full, Kv, KvServer};
 use uicom_pd::{Error, Pd};
 
-/// As many as the heap holds, however long their keys.
-const CAPACITY: usize = 40_000;
+/// The heap holds this many keys, however long, and this many bytes of values.
+const MAX_KEYS: usize = 40_000;
+const MAX_BYTES: usize = 8 << 20;
 
 #[derive(Default)]
-struct Store(BTreeMap<String, Value>);
+struct Store {
+    entries: BTreeMap<String, Vec<u8>>,
+    bytes: usize,
+}
 
 impl Kv for Store {
-    fn get(&mut self, key: &str) -> Option<Value> {
-        self.0.get(key).cloned()
+    fn get(&mut self, key: &str) -> Option<&[u8]> {
+        self.entries.get(key).map(Vec::as_slice)
     }
 
     fn put(&mut self, key: &str, value: &[u8]) -> Result<(), Full> {
-        if self.0.len() == CAPACITY && !self.0.contains_key(key) {
+        let old = self.entries.get(key).map(Vec::len);
+        let bytes = self.bytes - old.unwrap_or(0) + value.len();
+        if bytes > MAX_BYTES || (old.is_none() && self.entries.len() == MAX_KEYS) {
             return Err(Full);
         }
-        self.0.insert(key.into(), value.try_into().or(Err(Full))?);
+        let mut copy = Vec::new();
+        copy.try_reserve_exact(value.len()).or(Err(Full))?;
+        copy.extend_from_slice(value);
+        self.entries.insert(key.into(), copy);
+        self.bytes = bytes;
         Ok(())
     }
 
     fn remove(&mut self, key: &str) -> bool {
-        self.0.remove(key).is_some()
+        let old = self.entries.remove(key);
+        self.bytes -= old.as_ref().map_or(0, Vec::len);
+        old.is_some()
     }
 }
 

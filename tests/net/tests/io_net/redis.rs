@@ -1,5 +1,5 @@
 use std::io::Write;
-use std::net::{Ipv4Addr, SocketAddr};
+use std::net::{Ipv4Addr, Shutdown, SocketAddr};
 use std::time::Duration;
 
 use anyhow::{Context, Result};
@@ -19,21 +19,41 @@ fn boot() -> Result<(Run<'static>, SocketAddr)> {
 #[test]
 fn redis_cli_works() -> Result<()> {
     let (_run, gateway) = boot()?;
-    let (long_value, long_key) = (format!("set k {:065}", 0), format!("get {:0257}", 0));
+    let (long_value, long_key) = (format!("set k {:016385}", 0), format!("get {:0257}", 0));
     for (command, expected) in [
         ("ping", "PONG"),
         ("--no-raw get answer", "(nil)"),
         ("set answer 42", "OK"),
         ("get answer", "42"),
+        ("incr answer", "43"),
+        ("-3 --no-raw get question", "(nil)"),
         ("del answer question", "1"),
         ("--no-raw get answer", "(nil)"),
         ("lpush list 1", "ERR unknown command 'lpush'"),
-        (&long_value, "ERR a value has at most 64 bytes"),
+        (&long_value, "ERR a value has at most 16384 bytes"),
         (&long_key, "ERR a key is UTF-8, of at most 256 bytes"),
     ] {
         assert_eq!(redis("redis-cli", gateway, command)?, expected, "{command}");
     }
     Ok(())
+}
+
+#[test]
+fn a_transaction_of_long_values_is_answered_whole_after_a_half_close() -> Result<()> {
+    let (_run, gateway) = boot()?;
+    let (mut stream, value) = (connect(gateway)?, "x".repeat(16 << 10));
+    let (key, count) = ("k".repeat(256), 7);
+    let gets = format!("GET {key}\r\n").repeat(count);
+    stream.write_all(format!("MULTI\r\nSET {key} {value}\r\n{gets}EXEC\r\n").as_bytes())?;
+    stream.shutdown(Shutdown::Write)?;
+    let queued = "+QUEUED\r\n".repeat(count + 1);
+    let values = format!("$16384\r\n{value}\r\n").repeat(count);
+    exchange(
+        &stream,
+        b"",
+        format!("+OK\r\n{queued}*8\r\n+OK\r\n{values}").as_bytes(),
+    )?;
+    expect_end(&stream)
 }
 
 #[test]
@@ -97,7 +117,7 @@ fn a_bad_client_harms_no_other_connection() -> Result<()> {
     let oversized = connect(gateway)?;
     let value = "DEL k\r\n".repeat(100_000);
     let request = format!("*3\r\n$3\r\nSET\r\n$1\r\nk\r\n$700000\r\n{value}\r\nPING\r\n");
-    let replies = "-ERR request too large: the limits are 4096 bytes and 256 words\r\n+PONG\r\n";
+    let replies = "-ERR request too large: the limits are 17408 bytes and 256 words\r\n+PONG\r\n";
     exchange(&oversized, request.as_bytes(), replies.as_bytes())?;
     is_served()?;
 
