@@ -14,6 +14,7 @@ pub(crate) const FILE: &str = "crates/bench/steps.json";
 /// What is checked besides the cases that have a target, and those that they are compared with.
 const ALSO: &[&str] = &[
     "extended/",
+    "call/adaptive/",
     "signal/",
     "stream",
     "payload/4096",
