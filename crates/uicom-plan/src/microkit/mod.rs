@@ -19,6 +19,10 @@
 //! which costs two more.
 
 #[cfg(feature = "alloc")]
+mod builder;
+#[cfg(feature = "alloc")]
+mod check;
+#[cfg(feature = "alloc")]
 mod layout;
 #[cfg(feature = "alloc")]
 mod plan;
@@ -31,7 +35,8 @@ use core::sync::atomic::{AtomicU32, AtomicU64, Ordering::Relaxed};
 pub use self::target::{Clock, Console, Interrupt, Labels, Target, Timer};
 #[cfg(feature = "alloc")]
 pub use self::{
-    layout::{Contents, End, Holder, Layout, LayoutError, Map, Region},
+    check::LayoutError,
+    layout::{Contents, End, Holder, Layout, Map, Region},
     plan::{DomainPlan, Plan, PoolPlan, RoutePlan, Runtime, SlotPlan},
     program::{Program, ProgramError},
 };
