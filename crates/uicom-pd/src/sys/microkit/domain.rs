@@ -18,6 +18,7 @@ use crate::counters::{Counters, Doorbells};
 use crate::microkit::message::MessageInfo;
 use crate::sys::backend::{Backend, Cause};
 use crate::sys::executor;
+use crate::sys::sel4::common::common_methods;
 
 /// How long a client waits for a server to close its end of an earlier connection, once those have
 /// taken all the memory that the client has for the service.
@@ -29,25 +30,11 @@ pub(crate) struct Domain(());
 impl Backend for Domain {
     type Place = u8;
 
+    common_methods!();
+
     #[inline]
     fn current() -> Self {
         Self(())
-    }
-
-    fn name(self) -> &'static str {
-        boot::record().name.as_str()
-    }
-
-    fn cpu(self) -> usize {
-        boot::record().cpu.into()
-    }
-
-    fn cpus(self) -> usize {
-        boot::record().cpus.into()
-    }
-
-    fn restarts(self) -> u32 {
-        boot::record().restarts
     }
 
     fn has_uintr(self) -> bool {
@@ -74,28 +61,6 @@ impl Backend for Domain {
     #[inline]
     fn platform(self) -> &'static dyn Platform {
         &Microkit
-    }
-
-    fn log(self, level: Level, text: &str) {
-        client::log(level, text);
-    }
-
-    fn report(self, record: Record) {
-        client::report(record);
-    }
-
-    fn end(self, how: &Request) -> ! {
-        client::end(how)
-    }
-
-    #[inline]
-    fn now(self) -> Instant {
-        clock::now()
-    }
-
-    #[inline]
-    fn steps(self) -> Option<u64> {
-        clock::counts_steps().then(clock::ticks)
     }
 
     #[inline]
@@ -157,14 +122,6 @@ impl Backend for Domain {
         Ok(pool::named(&Microkit, name)?)
     }
 
-    fn region(self, name: &str) -> Result<protocol::Region, Cause> {
-        Ok(client::ask(&Request::Region(name))?)
-    }
-
-    fn io_ports(self, id: usize) -> Result<protocol::IoPorts, Cause> {
-        Ok(client::io_ports(id)?)
-    }
-
     #[inline]
     fn read_port(slot: u64, port: u16, len: usize) -> Option<u32> {
         cap(slot).port_in(&record().labels, port, len)
@@ -173,22 +130,6 @@ impl Backend for Domain {
     #[inline]
     fn write_port(slot: u64, port: u16, len: usize, value: u32) -> Option<()> {
         cap(slot).port_out(&record().labels, port, len, value)
-    }
-
-    fn heap(self) -> *mut [u8] {
-        let heap = boot::record().heap;
-        ptr::slice_from_raw_parts_mut(heap.start as *mut u8, heap.len as usize)
-    }
-
-    fn allocate(self, bytes: usize) -> Result<NonNull<u8>, Error> {
-        let start = client::map_stack(bytes)?.start;
-        Ok(NonNull::new(start as *mut u8).expect("nothing is mapped at zero"))
-    }
-
-    unsafe fn free(self, start: NonNull<u8>, bytes: usize) {
-        let (start, len) = (start.as_ptr() as u64, bytes as u64);
-        // SAFETY: the caller says so.
-        unsafe { client::unmap_stack(Span { start, len }) };
     }
 
     #[inline]
@@ -274,26 +215,5 @@ impl Backend for Domain {
 
     fn reply(self, reply: Option<&MessageInfo>) {
         calls::reply(reply);
-    }
-
-    fn children(self) -> u64 {
-        boot::record().children
-    }
-
-    #[inline]
-    fn ended_children(self) -> u64 {
-        boot::record().ended_children.load(Acquire)
-    }
-
-    fn take_ending(self, child: u8) -> Result<Option<Ending>, Cause> {
-        Ok(client::ask(&Request::ChildEnding(child))?)
-    }
-
-    fn restart_child(self, child: u8) -> Result<(), Cause> {
-        Ok(client::ask(&Request::RestartChild(child))?)
-    }
-
-    fn stop_child(self, child: u8) -> Result<(), Cause> {
-        Ok(client::ask(&Request::StopChild(child))?)
     }
 }

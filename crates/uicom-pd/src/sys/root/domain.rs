@@ -21,6 +21,7 @@ use crate::counters::Counters;
 use crate::microkit::message::MessageInfo;
 use crate::sys::backend::{Backend, Cause, cause_of};
 use crate::sys::executor;
+use crate::sys::sel4::common::common_methods;
 
 /// The one domain of this address space.
 #[derive(Clone, Copy, Debug)]
@@ -29,27 +30,13 @@ pub(crate) struct Domain(());
 impl Backend for Domain {
     type Place = Place;
 
+    common_methods!();
+
     #[inline]
     fn current() -> Self {
         // Refuses the host.
         boot::record();
         Self(())
-    }
-
-    fn name(self) -> &'static str {
-        boot::record().name.as_str()
-    }
-
-    fn cpu(self) -> usize {
-        boot::record().cpu.into()
-    }
-
-    fn cpus(self) -> usize {
-        boot::record().cpus.into()
-    }
-
-    fn restarts(self) -> u32 {
-        boot::record().restarts
     }
 
     fn has_uintr(self) -> bool {
@@ -67,28 +54,6 @@ impl Backend for Domain {
     #[inline]
     fn platform(self) -> &'static dyn Platform {
         &Sel4
-    }
-
-    fn log(self, level: Level, text: &str) {
-        client::log(level, text);
-    }
-
-    fn report(self, record: Record) {
-        client::report(record);
-    }
-
-    fn end(self, how: &Request) -> ! {
-        client::end(how)
-    }
-
-    #[inline]
-    fn now(self) -> Instant {
-        clock::now()
-    }
-
-    #[inline]
-    fn steps(self) -> Option<u64> {
-        clock::counts_steps().then(clock::ticks)
     }
 
     #[inline]
@@ -123,14 +88,6 @@ impl Backend for Domain {
         Ok(pool::named(&Sel4, name)?)
     }
 
-    fn region(self, name: &str) -> Result<protocol::Region, Cause> {
-        Ok(client::ask(&Request::Region(name))?)
-    }
-
-    fn io_ports(self, id: usize) -> Result<protocol::IoPorts, Cause> {
-        Ok(client::io_ports(id)?)
-    }
-
     #[inline]
     fn read_port(slot: u64, port: u16, len: usize) -> Option<u32> {
         let cap: IoPort = slots::named(slot);
@@ -149,22 +106,6 @@ impl Backend for Domain {
             2 => cap.ioport_out16(port, value as u16).ok(),
             _ => cap.ioport_out32(port, value).ok(),
         }
-    }
-
-    fn heap(self) -> *mut [u8] {
-        let heap = boot::record().heap;
-        ptr::slice_from_raw_parts_mut(heap.start as *mut u8, heap.len as usize)
-    }
-
-    fn allocate(self, bytes: usize) -> Result<NonNull<u8>, Error> {
-        let start = client::map_stack(bytes)?.start;
-        Ok(NonNull::new(start as *mut u8).expect("the root maps nothing at zero"))
-    }
-
-    unsafe fn free(self, start: NonNull<u8>, bytes: usize) {
-        let (start, len) = (start.as_ptr() as u64, bytes as u64);
-        // SAFETY: the caller says so.
-        unsafe { client::unmap_stack(Span { start, len }) };
     }
 
     #[inline]
@@ -260,27 +201,6 @@ impl Backend for Domain {
 
     fn reply(self, reply: Option<&MessageInfo>) {
         channels::reply(reply);
-    }
-
-    fn children(self) -> u64 {
-        boot::record().children
-    }
-
-    #[inline]
-    fn ended_children(self) -> u64 {
-        boot::record().ended_children.load(Acquire)
-    }
-
-    fn take_ending(self, child: u8) -> Result<Option<Ending>, Cause> {
-        Ok(client::ask(&Request::ChildEnding(child))?)
-    }
-
-    fn restart_child(self, child: u8) -> Result<(), Cause> {
-        Ok(client::ask(&Request::RestartChild(child))?)
-    }
-
-    fn stop_child(self, child: u8) -> Result<(), Cause> {
-        Ok(client::ask(&Request::StopChild(child))?)
     }
 }
 

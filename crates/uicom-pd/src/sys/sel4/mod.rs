@@ -16,5 +16,6 @@ pub(super) mod accounts;
 pub(super) mod boot;
 pub(super) mod client;
 pub(super) mod clock;
+pub(super) mod common;
 pub(super) mod connect;
 pub(super) mod pool;
