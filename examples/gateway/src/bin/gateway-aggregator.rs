@@ -49,7 +49,8 @@ fn main(pd: Pd) -> Result<(), Error> {
     let store = SharedStoreClient::new(pd.reconnecting("store")?);
     let summary = AggregatorServer::new(Summary { seen, store });
     let mut server = Server::new(pd.listen("aggregator")?, summary)?;
-    let (Either::First(ended) | Either::Second(ended)) =
-        pd.block_on(select(follow(readings, seen), server.run_async()))?;
-    Ok(ended?)
+    match pd.block_on(select(follow(readings, seen), server.run_async()))? {
+        Either::First(result) => Ok(result?),
+        Either::Second(()) => Ok(()),
+    }
 }
