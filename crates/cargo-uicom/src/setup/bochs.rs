@@ -43,6 +43,7 @@ const PATCHES: &[&str] = &[
     include_str!("../../bochs/15-string-costs.patch"),
     include_str!("../../bochs/16-event-counts.patch"),
     include_str!("../../bochs/17-cost-model.patch"),
+    include_str!("../../bochs/18-shared-memory.patch"),
 ];
 
 /// What [`get`] and the emulator need from the system.
