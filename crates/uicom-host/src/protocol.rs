@@ -56,6 +56,8 @@ pub(crate) enum Request<'a> {
     Map(usize),
     /// These two are always refused, but not for the same reason if the file grants them.
     IoPorts(usize),
+    /// Succeeds for an optional device, which is absent.
+    Device(&'a str),
     Irq(u8),
 
     Notify(u8),

@@ -81,6 +81,7 @@ impl fmt::Display for Denied {
                 f,
                 ": {error}: drop a connection, or raise `connections` or `max_connections`"
             ),
+            Cause::Absent => write!(f, ": this machine has none"),
             Cause::Listening => write!(f, ": it has a listener already"),
             Cause::NotOnLinux(uicom::Feature::Supervisor) => {
                 write!(

@@ -1,4 +1,8 @@
-//! Finding a PCI device and setting it up, through the configuration ports `0xcf8` to `0xcff`.
+//! A PCI function's configuration space.
+//!
+//! [`Device::pci`](crate::Device::pci) gives that of a `device` in the system file. A domain that
+//! has the configuration ports `0xcf8` to `0xcff` can instead find any function and set it up
+//! itself, as a driver on Microkit's x86-64 boards must:
 //!
 //! ```no_run
 //! use uicom_pd::{Error, Pd, pci};
@@ -13,9 +17,11 @@
 
 use core::fmt;
 
-use crate::access::AccessError;
+use uicom_plan::device::{ConfigAccess, PciAddress};
+
 use crate::io_ports::IoPorts;
 use crate::region::Region;
+use crate::sys::{Backend, Domain};
 
 const ADDRESS_PORT: u16 = 0xcf8;
 const DATA_PORT: u16 = 0xcfc;
@@ -62,6 +68,21 @@ pub enum Error {
     /// The base address register with this index is absent, or is for ports.
     #[error("the PCI device has no memory at BAR {0}")]
     NoMemory(u8),
+    /// The base address register with this index is absent, or is for memory.
+    #[error("the PCI device has no I/O ports at BAR {0}")]
+    NoPorts(u8),
+    /// The region's physical address is RAM on this machine, so the device cannot answer there.
+    #[error("BAR {bar} cannot lie at {address:#x}, which is RAM on this machine")]
+    #[non_exhaustive]
+    InRam {
+        /// The index of the base address register.
+        bar: u8,
+        /// The region's physical address.
+        address: u64,
+    },
+    /// It is a `device` of the system file, so its registers and interrupt are not the driver's to move.
+    #[error("the root task has placed this PCI device's registers and routed its interrupt")]
+    Granted,
     /// The region cannot hold the device's memory.
     #[error("BAR {bar} needs a region of {size:#x} bytes, whose phys_addr is a multiple of that")]
     #[non_exhaustive]
@@ -81,20 +102,33 @@ pub enum Error {
 
 /// The configuration space of every PCI device of the machine.
 #[derive(Clone, Copy, Debug)]
-pub struct Bus(IoPorts);
+pub struct Bus {
+    address: IoPorts,
+    data: IoPorts,
+}
 
 impl Bus {
     /// `ports` must include `0xcf8` to `0xcff`.
     pub fn new(ports: IoPorts) -> Result<Self, Error> {
-        let granted = ports.range();
-        (granted.contains(&ADDRESS_PORT) && granted.contains(&(DATA_PORT + 3)))
-            .then_some(Self(ports))
+        Self::from_halves(ports, ports)
+    }
+
+    /// For a file that grants the four ports at `0xcf8` and those at `0xcfc` apart, as sDDF's do.
+    pub fn from_halves(address: IoPorts, data: IoPorts) -> Result<Self, Error> {
+        let has_word = |ports: IoPorts, first: u16| {
+            ports.range().contains(&first) && ports.range().contains(&(first + 3))
+        };
+        (has_word(address, ADDRESS_PORT) && has_word(data, DATA_PORT))
+            .then_some(Self { address, data })
             .ok_or(Error::WrongPorts)
     }
 
     /// Every function of every device, in order of address.
     pub fn devices(self) -> impl Iterator<Item = Device> {
-        let at = move |address| Device { bus: self, address };
+        let at = move |address| Device {
+            bus: Some(self),
+            address,
+        };
         let is_present = |device: &Device| device.vendor_id() != u16::MAX;
         let first_functions = (0..=u16::MAX).step_by(8).map(at).filter(is_present);
         first_functions.flat_map(move |first| {
@@ -120,12 +154,17 @@ impl Bus {
 /// One function of a PCI device. It prints as the `pcidev` of a system file, such as `00:03.0`.
 #[derive(Clone, Copy, Debug)]
 pub struct Device {
-    bus: Bus,
+    /// Absent for a `device` of the system file.
+    bus: Option<Bus>,
     /// The bus in 8 bits, the device in 5 and the function in 3.
     address: u16,
 }
 
 impl Device {
+    pub(crate) fn granted(PciAddress(address): PciAddress) -> Self {
+        Self { bus: None, address }
+    }
+
     /// Who made it.
     pub fn vendor_id(&self) -> u16 {
         self.read(IDS) as u16
@@ -143,12 +182,15 @@ impl Device {
 
     /// Reads the word of its configuration space that holds the byte at `offset`.
     pub fn read(&self, offset: u8) -> u32 {
-        self.access(offset, |ports| ports.read(DATA_PORT))
+        self.access(offset, None)
     }
 
     /// Writes that word.
+    ///
+    /// In a `device` of the system file, a write that would move its registers or its interrupt
+    /// does nothing. A base address register still shows its size after all ones are written.
     pub fn write(&self, offset: u8, value: u32) {
-        self.access(offset, |ports| ports.write(DATA_PORT, value));
+        self.access(offset, Some(value));
     }
 
     /// Puts the memory of a base address register at `region`, and has the device answer there.
@@ -156,6 +198,7 @@ impl Device {
     /// Firmware chooses an address of its own, which a system file cannot know. After an error the
     /// device is as it was.
     pub fn place_bar(&self, bar: u8, region: &Region) -> Result<(), Error> {
+        self.bus.ok_or(Error::Granted)?;
         let offset = self.memory_bar(bar).ok_or(Error::NoMemory(bar))?;
         let is_wide = self.read(offset) & BAR_IS_WIDE != 0;
         let get = || {
@@ -180,9 +223,18 @@ impl Device {
             Some(address) if address % size == 0 && region.size() as u64 >= size => Ok(address),
             _ => Err(Error::Misfit { bar, size }),
         };
-        set(placed.unwrap_or(before));
-        self.set_command(MEMORY_SPACE, answered || placed.is_ok());
-        placed.map(drop)
+        let placed = placed.and_then(|address| {
+            set(address);
+            self.set_command(MEMORY_SPACE, true);
+            // The root task does not let a device answer where there is RAM.
+            let answers = self.read(COMMAND) & MEMORY_SPACE != 0;
+            answers.then_some(()).ok_or(Error::InRam { bar, address })
+        });
+        if placed.is_err() {
+            set(before);
+            self.set_command(MEMORY_SPACE, answered);
+        }
+        placed
     }
 
     /// Allows or forbids DMA. There is no IOMMU, so a device that is allowed can reach all memory.
@@ -193,6 +245,7 @@ impl Device {
     /// Has it interrupt by message, with the [`irq_vector`](crate::microkit::Channel::irq_vector)
     /// of an `irq` that has a `pcidev`. A message is a write, so it needs to be a bus master too.
     pub fn enable_msi(&self, vector: u8) -> Result<(), Error> {
+        self.bus.ok_or(Error::Granted)?;
         let start = self.capability(MSI).ok_or(Error::NoMsi)?;
         let fields: &[u32] = match self.read(start) & MSI_IS_WIDE {
             0 => &[MSI_ADDRESS, vector.into()],
@@ -210,14 +263,20 @@ impl Device {
 
     /// The offset of its capability with this id, if it has one.
     pub fn capability(&self, id: u8) -> Option<u8> {
+        (self.capabilities()).find_map(|(found, offset)| (found == id).then_some(offset))
+    }
+
+    /// The id and the offset of each of its capabilities.
+    pub fn capabilities(&self) -> impl Iterator<Item = (u8, u8)> + use<> {
         /// As many as fit, since a broken device's list may loop.
         const MOST: usize = 48;
         let pointer = |byte: u32| Some(byte as u8 & !3).filter(|&offset| offset != 0);
         let listed = self.read(COMMAND) & HAS_CAPABILITIES != 0;
         let first = pointer(self.read(CAPABILITIES)).filter(|_| listed);
-        core::iter::successors(first, |&offset| pointer(self.read(offset) >> 8))
+        let device = *self;
+        core::iter::successors(first, move |&offset| pointer(device.read(offset) >> 8))
             .take(MOST)
-            .find(|&offset| self.read(offset) as u8 == id)
+            .map(move |offset| (device.read(offset) as u8, offset))
     }
 
     /// The offset of a register, unless it is for ports or is the upper half of a wide one.
@@ -242,14 +301,27 @@ impl Device {
         command & bit != 0
     }
 
-    fn access<T>(&self, offset: u8, transfer: impl FnOnce(IoPorts) -> Result<T, AccessError>) -> T {
-        let address = 1 << 31 | u32::from(self.address) << 8 | u32::from(offset & !3);
-        let ports = self.bus.0;
+    /// Writes `value`, or without one reads.
+    fn access(&self, offset: u8, value: Option<u32>) -> u32 {
+        let offset = offset & !3;
+        let Some(bus) = self.bus else {
+            let address = PciAddress(self.address);
+            let access = ConfigAccess {
+                address,
+                offset,
+                len: 4,
+                value,
+            };
+            return Domain::access_config(access).expect("the device was granted");
+        };
+        let address = 1 << 31 | u32::from(self.address) << 8 | u32::from(offset);
         // A handler that came between the two accesses could change the address.
         critical_section::with(|_| {
-            ports
-                .write(ADDRESS_PORT, address)
-                .and_then(|()| transfer(ports))
+            bus.address.write(ADDRESS_PORT, address)?;
+            match value {
+                Some(value) => bus.data.write(DATA_PORT, value).map(|()| value),
+                None => bus.data.read(DATA_PORT),
+            }
         })
         .expect("the bus has checked its ports")
     }
@@ -257,7 +329,6 @@ impl Device {
 
 impl fmt::Display for Device {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let [bus, rest] = self.address.to_be_bytes();
-        write!(f, "{bus:02x}:{:02x}.{}", rest >> 3, rest & 7)
+        PciAddress(self.address).fmt(f)
     }
 }

@@ -9,11 +9,12 @@ use uicom_plan::report::Record;
 
 use crate::counters::Counters;
 use crate::denied::{Denied, Object};
+use crate::device::Device;
 use crate::installed::{self, Installed};
 use crate::io_ports::IoPorts;
 use crate::microkit::event_loop;
 use crate::region::Region;
-use crate::sys::{Backend, Domain};
+use crate::sys::{Backend, Cause, Domain};
 
 /// This protection domain. `main` receives it, and may copy it freely.
 #[derive(Clone, Copy, Debug)]
@@ -161,6 +162,19 @@ impl Pd {
     /// A `memory_region` that a `map` puts in this domain, by name. Of several maps, the first.
     pub fn region(self, name: &str) -> Result<Region, Denied> {
         (self.0.region(name).map(Region::new)).map_err(Denied::of(self.0, "use region", name))
+    }
+
+    /// A `device` element of this domain, by name.
+    ///
+    /// After a restart it waits for the device's reset to end, which can take 100 ms.
+    pub fn device(self, name: &str) -> Result<Device, Denied> {
+        let found = Device::find(self, name).and_then(|found| found.ok_or(Cause::Absent));
+        found.map_err(Denied::of(self.0, "use device", name))
+    }
+
+    /// Like [`Pd::device`], but gives `None` for an `optional` one that the machine lacks.
+    pub fn optional_device(self, name: &str) -> Result<Option<Device>, Denied> {
+        Device::find(self, name).map_err(Denied::of(self.0, "use device", name))
     }
 
     /// The `ioport` element of this domain that has this `id`.

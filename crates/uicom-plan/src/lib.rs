@@ -10,6 +10,7 @@ extern crate alloc;
 pub mod boot;
 #[cfg(feature = "alloc")]
 pub mod cost;
+pub mod device;
 #[cfg(feature = "alloc")]
 pub mod image;
 pub mod microkit;

@@ -36,6 +36,9 @@ const BEFORE_THE_ROOT: u64 = 8 * MIB;
 const ROOT: Cost = Cost::new(MIB / 4, 16 << 10, MIB);
 /// A domain's threads, Endpoints, Notifications, boot record and table of user interrupts.
 const DOMAIN: Cost = Cost::new(48 << 10, 128, 16 << 10);
+/// Cutting out and mapping a device's registers, whose size only the machine knows. Any that are
+/// larger than usual draw on [`ROOT`].
+const DEVICE: Cost = Cost::new(64 << 10, 1024, 64 << 10);
 /// Where a PC has devices instead of RAM. The rest of its RAM comes after.
 const HOLE: Range<u64> = 3 * GIB..4 * GIB;
 
@@ -205,7 +208,8 @@ impl Needs {
             + own(handler_stack) * THREADS as u64
             + own(pd.heap_size)
             + Cost::paging_structure() * 4
-            + Cost::new(0, 1, 16) * (pd.irqs.len() + pd.setvars.len()) as u64;
+            + Cost::new(0, 1, 16) * (pd.irqs.len() + pd.setvars.len()) as u64
+            + DEVICE * pd.devices.len() as u64;
 
         // Neighbours share the paging structures at their edges.
         let mut edges = BTreeSet::new();

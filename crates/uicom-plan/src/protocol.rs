@@ -14,6 +14,7 @@ use core::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use crate::boot::{Span, slot};
+use crate::device::ConfigAccess;
 
 /// The label of a request. Lower ones belong to the kernel's fault messages.
 pub const REQUEST_LABEL: u64 = 0x100;
@@ -109,6 +110,11 @@ pub enum Request<'a> {
     Irq(u8),
     /// Looks up a range of I/O ports by id. Gives an [`IoPorts`].
     IoPorts(u8),
+    /// Looks up a device by name, and makes it ready. Gives a [`Found`](crate::device::Found).
+    Device(&'a str),
+    /// Reads or writes the configuration space of one of the sender's devices, or of any function
+    /// if it has the configuration ports. Gives a `u32`.
+    Config(ConfigAccess),
     /// Looks up a pool by name. Gives its number, a `u8`.
     FindPool(&'a str),
     /// Says where the pool with this number is mapped. Gives a [`Pool`].

@@ -11,6 +11,7 @@ use serde::{Deserialize, Serialize};
 use uicom::platform::PoolParts;
 
 pub use crate::boot::{MAX_CONNECTIONS, MAX_NAME_LEN};
+pub use crate::device::Device;
 pub use crate::protocol::{Budget, Doorbell};
 
 /// The most protection domains in a system, children included.
@@ -175,6 +176,8 @@ pub struct ProtectionDomain {
     pub irqs: Vec<Irq>,
     /// No two overlap, in the whole system.
     pub io_ports: Vec<IoPorts>,
+    /// The channel ids of their interrupts are distinct from all its others.
+    pub devices: Vec<Device>,
 }
 
 impl ProtectionDomain {
@@ -528,6 +531,7 @@ impl System {
     pub fn ids_of(&self, pd: PdId) -> u64 {
         let channels = self.channels_of(pd).map(|(own, _)| own.id);
         let ids = channels.chain(self[pd].irqs.iter().map(|irq| irq.id));
+        let ids = ids.chain(self[pd].devices.iter().map(|device| device.channel));
         ids.fold(0, |ids, id| ids | 1 << id)
     }
 

@@ -94,6 +94,7 @@ impl Root {
             Request::Channel(id) => Reply::new(self.channel(pd, id)),
             Request::Irq(id) => Reply::new(self.irq(pd, id)),
             Request::IoPorts(id) => Reply::new(self.io_ports(pd, id)),
+            Request::Device(_) | Request::Config(_) => Reply::new(Err::<(), _>(Refusal::Invalid)),
             Request::FindPool(name) => Reply::new(self.find_pool(pd, name)),
             Request::Pool(number) => Reply::new(self.pool(pd, number)),
 

@@ -114,6 +114,7 @@ impl<M: Machine> Supervisor<M> {
             Request::Region(region) => Reply::new(self.region(pd, region)),
             Request::Irq(id) => Reply::new(self.irq(pd, id)),
             Request::IoPorts(id) => Reply::new(self.io_ports(pd, id)),
+            Request::Device(device) => Reply::new(self.device(pd, device)),
             Request::FindPool(pool) => Reply::new(self.find_pool(pd, pool)),
             Request::Pool(number) => Reply::new(self.pool(pd, number)),
 

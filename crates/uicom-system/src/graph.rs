@@ -175,6 +175,7 @@ fn columns(system: &System, rows: &[Row], mut left: usize) -> Vec<Column> {
                     .map(|parent| format!("child of {}", system[parent.pd].name)),
             );
             let devices = [
+                (pd.devices.len(), "devices"),
                 (pd.irqs.len(), "interrupts"),
                 (pd.io_ports.len(), "port ranges"),
             ];

@@ -45,6 +45,11 @@ impl Runtime {
         }
     }
 
+    /// Fails unless the system file gives it an optional device of this name. Linux has no other.
+    pub fn check_optional_device(&self, name: &str) -> Result<(), Refusal> {
+        self.client.ask(Request::Device(name))
+    }
+
     /// Why it cannot have the range of I/O ports with this id.
     pub fn refuse_io_ports(&self, id: usize) -> Refusal {
         (self.client.ask::<()>(Request::IoPorts(id)).err()).unwrap_or(Refusal::Device)

@@ -9,6 +9,7 @@ use uicom::internal::Connector;
 use uicom::platform::Platform;
 use uicom::{Connection, Deadline, Error, Feature, Handler, Instant, Listener, Pool};
 use uicom_plan::boot::Doing;
+use uicom_plan::device::{ConfigAccess, Found};
 use uicom_plan::protocol::{self, Ending, Level, Refusal, Request};
 use uicom_plan::report::Record;
 
@@ -78,6 +79,13 @@ pub(crate) trait Backend: Copy + Debug + Send + Sync + 'static {
     fn pool(self, name: &str) -> Result<Pool, Cause>;
     /// The memory must stay mapped for ever, outside all that Rust has allocated.
     fn region(self, name: &str) -> Result<protocol::Region, Cause>;
+    /// Its registers must stay mapped, as a region does.
+    fn device(self, name: &str) -> Result<Found, Cause>;
+    /// Only a back end whose devices have PCI addresses needs this.
+    fn access_config(access: ConfigAccess) -> Option<u32> {
+        let _ = access;
+        None
+    }
     fn io_ports(self, id: usize) -> Result<protocol::IoPorts, Cause>;
     /// Reads 1, 2 or 4 bytes, through the slot that [`Backend::io_ports`] gave.
     fn read_port(slot: u64, port: u16, len: usize) -> Option<u32>;
@@ -177,6 +185,8 @@ pub(crate) enum Cause {
     Quota,
     /// The service has a listener already.
     Listening,
+    /// The machine has no such device.
+    Absent,
     /// Linux cannot give it this.
     #[cfg_attr(
         any(uicom_sel4, uicom_microkit),
@@ -190,6 +200,7 @@ impl Cause {
         match self {
             Self::Error(error) => error,
             Self::Quota | Self::Listening => Error::OutOfResources,
+            Self::Absent => Error::Unsupported(Feature::Device),
             Self::NotOnLinux(feature) => Error::Unsupported(feature),
         }
     }

@@ -10,6 +10,7 @@ use uicom::platform::Platform;
 use uicom::{Connection, Error, Feature, Handler, Instant, Listener, Pool};
 use uicom_host::internal::{self as host, HandlerId, Refusal, Runtime, Words};
 use uicom_plan::boot::{Doing, PAGE_SIZE};
+use uicom_plan::device::Found;
 use uicom_plan::protocol::{self, Ending, Level, Request};
 use uicom_plan::report::Record;
 
@@ -192,6 +193,11 @@ impl Backend for Domain {
 
     fn region(self, name: &str) -> Result<protocol::Region, Cause> {
         Ok(self.runtime().region(name)?)
+    }
+
+    fn device(self, name: &str) -> Result<Found, Cause> {
+        self.runtime().check_optional_device(name)?;
+        Ok(Found::Absent)
     }
 
     fn io_ports(self, id: usize) -> Result<protocol::IoPorts, Cause> {

@@ -164,7 +164,8 @@ impl Watch {
                 let Watched {
                     neighbours, wait, ..
                 } = self.domains[pd.index()];
-                let by_itself = !spec[pd].irqs.is_empty() || wait.is_some_and(|it| it.alarm);
+                let has_interrupts = !spec[pd].irqs.is_empty() || !spec[pd].devices.is_empty();
+                let by_itself = has_interrupts || wait.is_some_and(|it| it.alarm);
                 !by_itself && neighbours & !wholes == 0
             };
             let next_mains = system.mask(|pd| match blockers[pd.index()] {

@@ -1,8 +1,11 @@
-//! `<irq>` and `<ioport>`.
+//! `<device>`, `<irq>` and `<ioport>`.
 
-use uicom_plan::system::{IoPorts, Irq, IrqSource, MAX_IRQ_VECTOR, PdId, Value};
+use uicom_plan::device::{CONFIG_PORTS, Device, PciAddress, PciId, VIRTIO_TYPES};
+use uicom_plan::system::{IoPorts, Irq, IrqSource, MAX_ID, MAX_IRQ_VECTOR, PdId, Value};
 
-use super::reader::{Claim, IdKind, Reader};
+use super::reader::{Claim, IdKind, Reader, runtime_name};
+use crate::board::MAX_ID as MICROKIT_MAX_ID;
+use crate::claims::Names;
 use crate::diagnostic::{Checked, Diagnostic, quoted};
 use crate::element::{Attribute, Element};
 
@@ -10,6 +13,72 @@ use crate::element::{Attribute, Element};
 const LAST_PIN: u8 = 119;
 
 impl<'a> Reader<'a> {
+    /// Reads each `<device>`. Those without an `id` come last, since they take what is left.
+    pub(super) fn granted_devices(&mut self) {
+        for (pd, element) in (0..).map(PdId).zip(self.pd_elements.clone()) {
+            let mut devices = Vec::from_iter(element.all("device"));
+            devices.sort_by_key(|device| device.get("id").is_none());
+            let mut names = Names::new("device");
+            self.each(devices, |reader, element| {
+                let name = names.declare(runtime_name(element)?, ())?;
+                reader.granted_device(pd, name, element)
+            });
+        }
+    }
+
+    fn granted_device(&mut self, pd: PdId, name: String, element: Element<'a>) -> Checked<()> {
+        element.allow(
+            &[
+                "name", "virtio", "pci", "pcidev", "index", "optional", "id", "pin",
+            ],
+            &[],
+        )?;
+        let address = element.optional("pcidev", pci_address)?;
+        if let (Some(_), Some(index)) = (address, element.get("index")) {
+            let message = "pcidev names one device, so there is none for index to choose";
+            return Err(Diagnostic::error(index.extent(), message));
+        }
+        let virtio = VIRTIO_TYPES.map(|(word, number)| (word, Some(number)));
+        let device = Device {
+            name,
+            virtio: element.choice("virtio", &virtio, None)?,
+            pci: element.optional("pci", pci_ids)?.unwrap_or_default(),
+            address: address.map(|[bus, device, function]| PciAddress::new(bus, device, function)),
+            index: (element.optional("index", |a| a.within(0..=u8::MAX))?).unwrap_or(0),
+            pin: element.optional("pin", |a| a.within(0..=LAST_PIN))?,
+            optional: element.flag("optional", false)?,
+            channel: self.device_channel(pd, element)?,
+        };
+        if device.virtio.is_none() && device.pci.is_empty() && device.address.is_none() {
+            let help = r#"add virtio="block", pci="8086:100e" or pcidev="00:05.0""#;
+            return Err(element.error("<device> must say which it is").help(help));
+        }
+        if self.microkit.is_some() && !device.optional {
+            return Err(element.error("on Microkit, nothing finds a <device>"));
+        }
+        // The root task refuses two grants that differ here and find the same device.
+        let what = match device.address {
+            Some(address) => format!("PCI device {address}"),
+            None => device.to_string(),
+        };
+        (self.interrupts)
+            .claim(Claim::Device(what.clone()), element.span(), what)
+            .map_err(|error| error.help(r#"index="1" chooses the second of a kind"#))?;
+        self.system[pd].devices.push(device);
+        Ok(())
+    }
+
+    fn device_channel(&mut self, pd: PdId, element: Element<'a>) -> Checked<u8> {
+        if element.get("id").is_some() {
+            return self.id(pd, IdKind::Channel, element);
+        }
+        let free = self.system.ids_of(pd).trailing_ones() as u8;
+        match free <= self.microkit.map_or(MAX_ID, |_| MICROKIT_MAX_ID) {
+            true => Ok(free),
+            false => Err(element.error("no channel id is left for this device's interrupt")),
+        }
+    }
+
     pub(super) fn irq(&mut self, pd: PdId, element: Element<'a>) -> Checked<()> {
         if !self.is_for_pc() {
             return self.numbered_irq(pd, element);
@@ -138,6 +207,15 @@ impl<'a> Reader<'a> {
             self.warnings
                 .push(warning.help("a driver that changes its settings can silence the log"));
         }
+        // The root makes the accesses to those ports itself, and a capability can have no hole.
+        let shares = first <= *CONFIG_PORTS.end() && *CONFIG_PORTS.start() <= last;
+        let has_others = !CONFIG_PORTS.contains(&first) || !CONFIG_PORTS.contains(&last);
+        let device = (self.pd_elements.iter()).find_map(|pd| pd.all("device").next());
+        if let Some(device) = device.filter(|_| shares && has_others && self.microkit.is_none()) {
+            let message =
+                "beside a <device>, PCI's ports 0xcf8 to 0xcff need an <ioport> of their own";
+            return Err(address.error(message).related(device.span(), "the device"));
+        }
         self.ports
             .claim(first.into()..end, address.span(), "I/O ports")?;
         let id = self.id(pd, IdKind::IoPort, element)?;
@@ -149,6 +227,29 @@ impl<'a> Reader<'a> {
         self.system[pd].io_ports.push(IoPorts { id, first, last });
         Ok(())
     }
+}
+
+fn pci_ids(attribute: Attribute<'_>) -> Checked<Vec<PciId>> {
+    let field = |text: &str| {
+        let is_hex = text.len() == 4 && text.chars().all(|c| c.is_ascii_hexdigit());
+        u16::from_str_radix(text, 16).ok().filter(|_| is_hex)
+    };
+    let id = |text: &str| {
+        let (vendor, device) = text.split_once(':')?;
+        let (vendor, device) = (field(vendor)?, field(device)?);
+        Some(PciId { vendor, device })
+    };
+    let ids = attribute.label()?.split_whitespace().map(|text| {
+        id(text).ok_or_else(|| {
+            let help = match text.contains('.') {
+                true => "an address goes in pcidev",
+                false => "write VENDOR:DEVICE as `lspci -n` does, such as 8086:100e",
+            };
+            let message = format!("{} is not a PCI id", quoted(text));
+            attribute.error(message).help(help)
+        })
+    });
+    ids.collect()
 }
 
 pub(super) fn pci_address(attribute: Attribute<'_>) -> Checked<[u8; 3]> {

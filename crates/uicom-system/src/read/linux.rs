@@ -30,6 +30,7 @@ fn device_in(element: Element<'_>) -> Checked<()> {
     };
     let physical = match element.tag() {
         "ioport" => return lacks(element.span(), "I/O ports"),
+        "device" if !element.flag("optional", false)? => return lacks(element.span(), "devices"),
         "irq" => return lacks(element.span(), "interrupts"),
         "memory_region" | "pool" if element.flag("contiguous", false)? => element.get("contiguous"),
         "memory_region" => element.get("phys_addr"),

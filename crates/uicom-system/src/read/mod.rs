@@ -148,6 +148,7 @@ impl<'a> Reader<'a> {
             self.io_address_spaces(root, config);
         }
         self.each(root.all("channel"), Self::channel);
+        self.granted_devices();
         self.each(root.all("service"), Self::service);
         self.each(root.all("pool"), Self::pool);
         self.each([root], Self::devices);

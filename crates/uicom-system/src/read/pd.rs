@@ -36,12 +36,13 @@ pub(crate) const ADDED_ATTRIBUTES: [&str; 8] = [
     "restart_limit",
     "restart_backoff",
 ];
-const CHILDREN: [&str; 6] = [
+const CHILDREN: [&str; 7] = [
     "program_image",
     "map",
     "setvar",
     "irq",
     "ioport",
+    "device",
     "protection_domain",
 ];
 
@@ -144,6 +145,7 @@ impl<'a> Reader<'a> {
             setvars: Vec::new(),
             irqs: Vec::new(),
             io_ports: Vec::new(),
+            devices: Vec::new(),
         };
         self.system.pds.push(pd);
         self.pd_elements.push(element);
@@ -248,7 +250,8 @@ impl<'a> Reader<'a> {
 
     /// Fills in what depends on the rest of the system.
     pub(super) fn settle_pd(&mut self, pd: PdId, element: Element<'a>) -> Checked<()> {
-        // A device goes on with its DMA when its driver dies, into memory that is given to others.
+        // Unless it is a `<device>`, which the root can stop, a device goes on with its DMA when
+        // its driver dies, into memory that is given to others.
         let spec = &mut self.system.pds[pd.index()];
         let drives = !spec.io_ports.is_empty() || spec.maps.iter().any(|map| !map.cached);
         if drives && spec.parent.is_none() && element.get("on_fault").is_none() {

@@ -92,10 +92,12 @@ pub(super) struct RegionNotes<'a> {
     pub(super) mapped: bool,
 }
 
-/// What only one interrupt may have.
+/// What only one interrupt or device may have.
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Claim {
     Vector(u8),
+    /// A device, by what is asked for.
+    Device(String),
     /// On Arm or RISC-V.
     Number(u64),
     Pin {

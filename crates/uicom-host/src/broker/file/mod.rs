@@ -74,6 +74,14 @@ impl FileBroker {
             Request::Irq(id) if self.system[pd].irqs.iter().all(|irq| irq.id != id) => {
                 return Err(self.refuse(pd, format_args!("interrupt {id}")));
             }
+            Request::Device(name) => {
+                let mut devices = self.system[pd].devices.iter();
+                match devices.find(|device| device.name == name) {
+                    Some(device) if device.optional => {}
+                    Some(_) => return Err(Refusal::Device),
+                    None => return Err(self.refuse(pd, format_args!("device {name:?}"))),
+                }
+            }
             Request::IoPorts(_) | Request::Irq(_) => return Err(Refusal::Device),
             // A supervisor takes these before they come here.
             Request::RestartChild(id) | Request::StopChild(id) => {

@@ -7,6 +7,7 @@ use sel4_abi::cap::IoPort;
 use uicom::platform::{Bells, Platform};
 use uicom::{Connection, Error, Handler, Instant, Listener, Pool};
 use uicom_plan::boot::{Doing, Span, Uintr};
+use uicom_plan::device::ConfigAccess;
 use uicom_plan::protocol::{self, Ending, Level, Request};
 use uicom_plan::report::Record;
 
@@ -86,6 +87,10 @@ impl Backend for Domain {
 
     fn pool(self, name: &str) -> Result<Pool, Cause> {
         Ok(pool::named(&Sel4, name)?)
+    }
+
+    fn access_config(access: ConfigAccess) -> Option<u32> {
+        client::ask(&Request::Config(access)).ok()
     }
 
     #[inline]

@@ -47,6 +47,10 @@ macro_rules! common_methods {
             Ok(client::ask(&Request::Region(name))?)
         }
 
+        fn device(self, name: &str) -> Result<uicom_plan::device::Found, Cause> {
+            Ok(client::ask(&Request::Device(name))?)
+        }
+
         fn io_ports(self, id: usize) -> Result<protocol::IoPorts, Cause> {
             Ok(client::io_ports(id)?)
         }

@@ -1,0 +1,171 @@
+//! A `<device>` grant: how a system file chooses a device, and what its driver is told of it.
+
+use alloc::{string::String, vec::Vec};
+use core::fmt;
+use core::ops::RangeInclusive;
+
+use serde::{Deserialize, Serialize};
+
+use crate::protocol::{IoPorts, Region};
+
+/// How many base address registers a PCI function has.
+pub const BARS: usize = 6;
+/// The I/O ports through which a PC reaches every PCI function's configuration space.
+pub const CONFIG_PORTS: RangeInclusive<u16> = 0xcf8..=0xcff;
+/// The kinds of virtio device that a system file can name, with their device types.
+pub const VIRTIO_TYPES: [(&str, u16); 4] =
+    [("net", 1), ("block", 2), ("console", 3), ("entropy", 4)];
+
+/// A device that a protection domain drives.
+///
+/// The candidates are the machine's virtio devices of that type, and then its PCI functions with
+/// each of those ids, each group in order of address.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Device {
+    /// Unique in its protection domain.
+    pub name: String,
+    /// The channel id of its interrupt.
+    pub channel: u8,
+    /// A virtio device type.
+    pub virtio: Option<u16>,
+    /// PCI ids, in order of preference.
+    pub pci: Vec<PciId>,
+    /// Only the function here is a candidate. With neither of the above, it may be of any kind.
+    pub address: Option<PciAddress>,
+    /// Which of the candidates it is.
+    pub index: u8,
+    /// Its pin on the first I/O APIC, in place of the one that the firmware names.
+    pub pin: Option<u8>,
+    /// Whether the system may start without it.
+    pub optional: bool,
+}
+
+/// What is asked for, as it follows "the machine has no".
+impl fmt::Display for Device {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let virtio = VIRTIO_TYPES.iter().find(|it| Some(it.1) == self.virtio);
+        let mut separator = "";
+        if let Some((kind, _)) = virtio {
+            write!(f, "virtio {kind} device")?;
+            separator = " or ";
+        }
+        for id in &self.pci {
+            write!(f, "{separator}PCI device {id}")?;
+            separator = " or ";
+        }
+        if separator.is_empty() {
+            write!(f, "PCI device")?;
+        }
+        match (self.address, self.index) {
+            (Some(address), _) => write!(f, " at {address}"),
+            (None, 0) => Ok(()),
+            (None, index) => write!(f, " with index {index}"),
+        }
+    }
+}
+
+/// What a PCI function is. It prints as `8086:100e`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct PciId {
+    /// Who made it.
+    pub vendor: u16,
+    /// Which of the vendor's devices it is.
+    pub device: u16,
+}
+
+impl fmt::Display for PciId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{:04x}:{:04x}", self.vendor, self.device)
+    }
+}
+
+/// Where a PCI function is: the bus in 8 bits, the device in 5 and the function in 3. It prints as
+/// `00:03.0`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct PciAddress(pub u16);
+
+impl PciAddress {
+    /// `device` is below 32, and `function` below 8.
+    pub const fn new(bus: u8, device: u8, function: u8) -> Self {
+        Self(u16::from_be_bytes([bus, device << 3 | function]))
+    }
+
+    /// The bus, the device and the function.
+    pub const fn parts(self) -> [u8; 3] {
+        let [bus, rest] = self.0.to_be_bytes();
+        [bus, rest >> 3, rest & 7]
+    }
+}
+
+impl fmt::Display for PciAddress {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let [bus, device, function] = self.parts();
+        write!(f, "{bus:02x}:{device:02x}.{function}")
+    }
+}
+
+/// The answer to [`Request::Device`](crate::protocol::Request::Device).
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[allow(clippy::large_enum_variant, reason = "there may be no heap")]
+pub enum Found {
+    /// It is optional, and the machine has none.
+    Absent,
+    /// It is being reset after an earlier driver's end. Ask again after this many microseconds.
+    Resetting(u32),
+    /// It answers, and may not yet use DMA.
+    Ready(Grant),
+}
+
+/// A device, as its driver finds it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Grant {
+    /// The channel id of its interrupt.
+    pub channel: u8,
+    /// Absent for a virtio-MMIO device, whose window is the first of `bars`.
+    pub pci_address: Option<PciAddress>,
+    /// Its virtio device type, if it has one.
+    pub virtio: Option<u16>,
+    /// How it interrupts.
+    pub interrupt: InterruptKind,
+    /// Its registers.
+    pub bars: [Bar; BARS],
+}
+
+/// What a base address register leads to.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Bar {
+    /// Nothing, or it is the upper half of the one before.
+    #[default]
+    None,
+    /// Registers in memory, mapped uncached.
+    Memory(Region),
+    /// Registers in I/O space.
+    Ports(IoPorts),
+}
+
+/// How a device interrupts.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub enum InterruptKind {
+    /// It never does.
+    None,
+    /// By a wire, which stays masked until the driver acknowledges the interrupt.
+    Pin,
+    /// By an MSI.
+    Msi,
+    /// By entry 0 of its MSI-X table. The driver must tell the device to use that for every cause.
+    MsiX,
+}
+
+/// One access to a PCI function's configuration space.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct ConfigAccess {
+    /// The function.
+    pub address: PciAddress,
+    /// The first byte.
+    pub offset: u8,
+    /// 1, 2 or 4 bytes, within one aligned word.
+    pub len: u8,
+    /// What to write. Without it, this is a read.
+    pub value: Option<u32>,
+}
