@@ -122,8 +122,11 @@ impl Project {
 
     /// Where the files of a suite's image and runs go.
     pub(crate) fn directory_for(&self, suite: &Suite) -> PathBuf {
-        let guests = self.output_directory().join("guests");
-        guests.join(file_name(&suite.name))
+        self.guests_directory().join(file_name(&suite.name))
+    }
+
+    pub(crate) fn guests_directory(&self) -> PathBuf {
+        self.output_directory().join("guests")
     }
 
     /// The contents of each file of a system. `NAME.elf` is the workspace's binary `NAME`, and

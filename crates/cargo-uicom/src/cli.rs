@@ -30,6 +30,7 @@ enum Subcommand {
     Graph(commands::describe::Graph),
     Export(commands::describe::Export),
     Iso(commands::iso::Iso),
+    Symbolize(commands::symbolize::Symbolize),
     Doctor(commands::doctor::Doctor),
 }
 
@@ -46,6 +47,7 @@ impl Command {
             Subcommand::Graph(command) => command.run(),
             Subcommand::Export(command) => command.run(),
             Subcommand::Iso(command) => command.run(),
+            Subcommand::Symbolize(command) => command.run(),
             Subcommand::Doctor(command) => command.run(),
         }
     }

@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 use std::{fmt, fs};
 
 use anyhow::{Context, Result, ensure};
+use sha2::{Digest, Sha256};
 use uicom_kernel::{Config as KernelConfig, Profile as KernelProfile};
 use uicom_plan::image::{self as plan, Contents};
 use uicom_plan::needs::{MAX_IMAGE, Needs};
@@ -180,7 +181,7 @@ impl Image {
     pub(crate) fn write_to(&self, directory: &Path) -> Result<()> {
         match &self.runtime {
             Runtime::Root(root) => self.write_with(root, directory),
-            Runtime::Microkit(microkit) => microkit.write(&self.system, &self.files, directory),
+            Runtime::Microkit(microkit) => microkit.write(&self.stamped()?, &self.files, directory),
             Runtime::Linux => Ok(()),
         }
     }
@@ -196,11 +197,35 @@ impl Image {
     }
 
     pub(crate) fn needs(&self) -> Result<Needs> {
-        Ok(Needs::of(&self.system, Some(&self.contents()?)))
+        Ok(Needs::of(&self.system, Some(&self.contents(&self.files)?)))
     }
 
-    fn contents(&self) -> Result<Vec<Contents<'_>>> {
-        let files = self.system.files.iter().zip(&self.files);
+    /// A hash of each program's name and of all that it loads. It is never 0.
+    pub(crate) fn build_id(&self) -> Result<u64> {
+        let mut hash = Sha256::new();
+        for (name, program) in self.programs() {
+            let mut program = program.to_vec();
+            elf::forget_sections(&mut program)?;
+            hash.update([name.as_bytes(), b"\0"].concat());
+            if let Contents::Program { segments, .. } = elf::contents(&program)? {
+                for segment in segments {
+                    hash.update([segment.vaddr, segment.size].map(u64::to_le_bytes).concat());
+                    hash.update(segment.data);
+                }
+            }
+        }
+        Ok(u64::from_be_bytes(hash.finalize()[..8].try_into()?).max(1))
+    }
+
+    fn stamped(&self) -> Result<System> {
+        Ok(System {
+            build: Some(self.build_id()?),
+            ..self.system.clone()
+        })
+    }
+
+    fn contents<'a>(&self, files: &'a [Vec<u8>]) -> Result<Vec<Contents<'a>>> {
+        let files = self.system.files.iter().zip(files);
         let contents = files.map(|(file, bytes)| match file.kind {
             FileKind::Program => elf::contents(bytes),
             FileKind::Data => Ok(Contents::Data(bytes)),
@@ -220,9 +245,15 @@ impl Image {
             size.div_ceil(1 << 20),
             MAX_IMAGE >> 20
         );
+        let mut files = self.files.clone();
+        for (file, bytes) in self.system.files.iter().zip(&mut files) {
+            if file.kind == FileKind::Program {
+                elf::forget_sections(bytes)?;
+            }
+        }
         let image = plan::Image {
-            system: self.system.clone(),
-            files: self.contents()?,
+            system: self.stamped()?,
+            files: self.contents(&files)?,
         };
         Ok(image.append_to(&root_task)?)
     }

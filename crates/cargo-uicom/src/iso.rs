@@ -3,15 +3,31 @@
 use std::collections::BTreeSet;
 use std::fs;
 use std::path::{self, Path};
+use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
+use sha2::{Digest, Sha256};
 
 use crate::files::{KERNEL_FILE, MICROKIT_DIRECTORY, MODULE_FILE};
 use crate::image::Image;
 use crate::process::{self, command};
 use crate::setup::cache::{Cache, Workshop, entry_name};
-use crate::setup::grub::{BIOS_MODULES, HYBRID_NEEDS};
+use crate::setup::grub::{BIOS_MODULES, HYBRID_NEEDS, UEFI_MODULES};
 use crate::setup::packages;
+
+/// What GRUB's script uses.
+const HYBRID_MODULES: [&str; 6] = [
+    "normal",
+    "all_video",
+    "multiboot2",
+    "serial",
+    "terminal",
+    "terminfo",
+];
+/// A CD for a BIOS and for UEFI, which is also a disk for both. The boot sector's file follows.
+const HYBRID_OPTIONS: &str = "-as mkisofs -quiet -rational-rock \
+    -b boot/grub/bios.img -no-emul-boot -boot-load-size 4 -boot-info-table --grub2-boot-info \
+    --efi-boot efi.img -efi-boot-part --efi-boot-image --protective-msdos-label --grub2-mbr";
 
 impl Image {
     /// Writes a file that boots by BIOS or UEFI, from a CD or a USB stick.
@@ -78,20 +94,72 @@ impl Image {
         packages::ensure(&Cache::of_user()?, HYBRID_NEEDS)?;
         fs::create_dir_all(&self.directory)?;
         let tree = tempfile::tempdir_in(&self.directory)?;
-        let script = format!("insmod all_video\n{}", fill(tree.path())?);
+        let modules = HYBRID_MODULES.map(|name| format!("insmod {name}\n"));
+        let script = modules.concat() + &fill(tree.path())?;
         fs::create_dir(tree.path().join("boot/grub"))?;
         fs::write(tree.path().join("boot/grub/grub.cfg"), script)?;
+        add_loaders(tree.path())?;
 
         // An older image stays until the new one is whole.
         let whole = path::absolute(iso)?;
         let beside = tempfile::tempdir_in(whole.parent().unwrap_or(&whole));
         let beside = beside.with_context(|| format!("cannot write {name}"))?;
-        let mut grub = command("grub-mkrescue");
-        grub.args(["--fonts=", "--locales=", "--themes=", "--output=new.iso"]);
-        process::output(grub.arg(tree.path()).current_dir(&beside))?;
+        let mut xorriso = timeless("xorriso");
+        xorriso.args(HYBRID_OPTIONS.split_whitespace());
+        xorriso.arg(Path::new(BIOS_MODULES).join("boot_hybrid.img"));
+        xorriso.args(["-o", "new.iso"]).arg(tree.path());
+        process::output(xorriso.current_dir(&beside))?;
         fs::rename(beside.path().join("new.iso"), iso)
             .with_context(|| format!("cannot write {name}"))
     }
+}
+
+/// A command that stamps what it makes with one time, the start of 2000, so that an image depends on
+/// its contents alone.
+fn timeless(program: &str) -> Command {
+    let mut command = command(program);
+    command.envs([("SOURCE_DATE_EPOCH", "946684800"), ("TZ", "UTC")]);
+    command
+}
+
+/// Adds GRUB to a tree that has all else. `grub-mkrescue` would, but it marks an image with the time.
+fn add_loaders(tree: &Path) -> Result<()> {
+    // UEFI starts the loader from a volume of its own, so it has to search for the tree, and must not
+    // find another image's.
+    let mark = format!("/boot/{}", hash_of(tree)?);
+    fs::write(tree.join(&mark[1..]), "")?;
+    for modules in [BIOS_MODULES, UEFI_MODULES] {
+        copy_modules(modules, &HYBRID_MODULES, &tree.join("boot/grub"))?;
+    }
+    let work = tempfile::tempdir()?;
+    let run = |program, options: &str, paths: &[&Path]| {
+        let mut command = timeless(program);
+        command.args(options.split_whitespace()).args(paths);
+        process::output(command.current_dir(&work)).map(drop)
+    };
+    let bios = "--format=i386-pc-eltorito --prefix=/boot/grub biosdisk iso9660 --output";
+    run("grub-mkimage", bios, &[&tree.join("boot/grub/bios.img")])?;
+
+    let search = format!("search.file {mark} root\nset prefix=($root)/boot/grub\n");
+    fs::write(work.path().join("script"), search)?;
+    fs::create_dir_all(work.path().join("efi/boot"))?;
+    let uefi = "--format=x86_64-efi --prefix=/boot/grub --config=script \
+        --output=efi/boot/bootx64.efi iso9660 search_fs_file";
+    run("grub-mkimage", uefi, &[])?;
+    run("mformat", "-C -f 1440 -N 1 -i efi.img ::", &[])?;
+    run("mcopy", "-s -i efi.img efi ::", &[])?;
+    fs::copy(work.path().join("efi.img"), tree.join("efi.img"))?;
+    Ok(())
+}
+
+/// A name for all that is in `path`.
+fn hash_of(path: &Path) -> Result<String> {
+    if path.is_file() {
+        return Ok(format!("{:x}", Sha256::digest(fs::read(path)?)));
+    }
+    let entries = fs::read_dir(path)?.map(|entry| hash_of(&entry?.path()));
+    let hashes: BTreeSet<_> = entries.collect::<Result<_>>()?;
+    Ok(entry_name("image", hashes.iter().map(String::as_str)))
 }
 
 /// Turns `directory`, which holds the image's files, into a CD that only a BIOS boots.
@@ -147,10 +215,16 @@ fn make_loader(shop: &Workshop, script: &str) -> Result<()> {
         .args(["biosdisk", "iso9660"]);
     shop.log.run(grub.current_dir(&shop.scratch))?;
 
-    let (from, to) = (Path::new(BIOS_MODULES), shop.product.join("i386-pc"));
+    copy_modules(BIOS_MODULES, &["multiboot"], &shop.product)
+}
+
+/// Copies modules of GRUB, and those that they need, to their platform's folder under `prefix`.
+fn copy_modules(from: &str, modules: &[&str], prefix: &Path) -> Result<()> {
+    let from = Path::new(from);
+    let to = prefix.join(from.file_name().unwrap_or_default());
     fs::create_dir(&to)?;
     let dependencies = fs::read_to_string(from.join("moddep.lst"))?;
-    let (mut copied, mut wanted) = (BTreeSet::new(), vec!["multiboot"]);
+    let (mut copied, mut wanted) = (BTreeSet::new(), modules.to_vec());
     while let Some(module) = wanted.pop() {
         if copied.insert(module) {
             let file = format!("{module}.mod");

@@ -40,6 +40,7 @@ mod run;
 mod sdk;
 mod setup;
 mod suite;
+mod symbol_files;
 mod symbols;
 mod test;
 

@@ -16,6 +16,7 @@ pub mod image;
 pub mod microkit;
 #[cfg(feature = "alloc")]
 pub mod needs;
+pub mod profiler;
 pub mod protocol;
 pub mod report;
 pub mod selection;

@@ -64,6 +64,11 @@ pub enum Record<'a> {
         /// Why, such as `server panicked`. Empty on success.
         reason: &'a str,
     },
+    /// Comes before each backtrace, so that any piece of a log says whose symbols it needs.
+    Build {
+        /// The system's [`build`](crate::System::build).
+        id: u64,
+    },
     /// One frame of a backtrace, innermost first.
     Frame {
         /// Whose program the address is in, or [`ROOT`].
@@ -128,6 +133,9 @@ impl<'a> Record<'a> {
                     reason: next()?,
                 }
             }
+            "build" => Self::Build {
+                id: u64::from_str_radix(next()?, 16).ok()?,
+            },
             "frame" => Self::Frame {
                 pd: next()?,
                 depth: next()?.parse().ok()?,
@@ -159,7 +167,7 @@ impl<'a> Record<'a> {
     pub fn allowed_from_pd(&self) -> bool {
         !matches!(
             self,
-            Self::Exit { .. } | Self::Frame { .. } | Self::Waiting { .. }
+            Self::Exit { .. } | Self::Build { .. } | Self::Frame { .. } | Self::Waiting { .. }
         )
     }
 
@@ -167,6 +175,7 @@ impl<'a> Record<'a> {
     pub fn body(self) -> impl Display + 'a {
         fmt::from_fn(move |f| match self {
             Self::Exit { verdict, reason } => fields(f, "exit", &[&verdict.word(), &reason]),
+            Self::Build { id } => fields(f, "build", &[&format_args!("{id:016x}")]),
             Self::Frame { pd, depth, address } => {
                 fields(f, "frame", &[&pd, &depth, &format_args!("{address:#x}")])
             }
@@ -227,6 +236,7 @@ mod tests {
             reason: "",
         });
         let others = [
+            Record::Build { id: 0xab },
             Record::Frame {
                 pd,
                 depth: 3,
@@ -266,6 +276,7 @@ mod tests {
     fn a_protection_domain_cannot_end_the_run() {
         let allowed = |body| Record::parse_body(body).unwrap().allowed_from_pd();
         assert!(!allowed("exit\tsuccess\t"));
+        assert!(!allowed("build\t00000000000000ab"));
         assert!(allowed("passed\tt"));
     }
 

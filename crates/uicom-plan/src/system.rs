@@ -47,6 +47,8 @@ pub struct System {
     pub files: Vec<File>,
     /// Where the root task writes. The tool chooses it, not the file.
     pub console: SerialPort,
+    /// A hash of all the programs, which ties a log to their symbols. The tool sets it in an image.
+    pub build: Option<u64>,
 }
 
 /// A 16550 UART in I/O space.

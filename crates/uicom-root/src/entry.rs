@@ -10,6 +10,7 @@ use sel4_abi::BootInfo;
 use uicom_plan::boot::PAGE_SIZE;
 use uicom_plan::image::{Header, Image};
 use uicom_plan::needs::Needs;
+use uicom_plan::profiler;
 use uicom_plan::report::{ROOT, Record, Verdict};
 use uicom_plan::supervision::{Console, return_addresses};
 
@@ -62,7 +63,8 @@ unsafe extern "C" fn main(info: &'static BootInfo, end: usize) -> ! {
 
 fn boot(info: &BootInfo, image: &'static [u8]) -> Result<Root, BootError> {
     let image = Image::from_bytes(image).map_err(|error| BootError(error.to_string()))?;
-    console::init(image.system.console.base);
+    console::init(&image.system);
+    profiler::name_space(profiler::SUPERVISOR);
     let needs = Needs::of(&image.system, Some(&image.files));
     Root::build(info, Box::leak(Box::new(image)), &needs).inspect_err(|_| {
         let ram = info

@@ -39,6 +39,10 @@ impl Console for Root {
     fn record(&self, record: Record) {
         Serial.record(record);
     }
+
+    fn build(&self) -> Option<u64> {
+        Serial.build()
+    }
 }
 
 impl Supervised for Root {

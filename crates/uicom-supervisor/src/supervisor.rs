@@ -182,6 +182,10 @@ impl<M: Machine> Console for Supervisor<M> {
     fn record(&self, record: Record) {
         self.print(format_args!("{record}"));
     }
+
+    fn build(&self) -> Option<u64> {
+        self.plan.system.build
+    }
 }
 
 impl<M: Machine> Supervised for Supervisor<M> {

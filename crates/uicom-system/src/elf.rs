@@ -59,12 +59,19 @@ pub fn loaded_part(program: &[u8]) -> Result<Vec<u8>> {
         .get(..end as usize)
         .context("the root task is cut short")?
         .to_vec();
-    let (header, _) = object::from_bytes_mut::<FileHeader64<Le>>(&mut part)
-        .map_err(|()| anyhow!("the root task is cut short"))?;
+    forget_sections(&mut part)?;
+    Ok(part)
+}
+
+/// Clears what a program's header says of its sections. The header is loaded, and would otherwise
+/// depend on the size of the debugging information, and so on where the program was built.
+pub fn forget_sections(program: &mut [u8]) -> Result<()> {
+    let (header, _) = object::from_bytes_mut::<FileHeader64<Le>>(program)
+        .map_err(|()| anyhow!("the program is cut short"))?;
     header.e_shoff.set(Le, 0);
     header.e_shnum.set(Le, 0);
     header.e_shstrndx.set(Le, 0);
-    Ok(part)
+    Ok(())
 }
 
 /// Where the file holds the first value of the static `symbol`, if it has one.

@@ -11,8 +11,8 @@ use core::hint::black_box;
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use core::sync::atomic::{AtomicBool, AtomicU32};
 
+use bench_harness::Host;
 pub use bench_harness::{Bench, Case, Options, Watch, now};
-use bench_harness::{Host, profiler};
 use uicom::Handler;
 use uicom_pd::{Error, Pd, internal};
 use uicom_plan::boot::slot;
@@ -33,9 +33,8 @@ pub fn start(pd: Pd) -> Result<Bench, Error> {
     Ok(Bench::new(host, samples))
 }
 
-/// Lets the profiler name this domain's functions, and says what the command has asked for.
+/// What the command has asked for.
 pub fn join(_: Pd) -> Options<'static> {
-    profiler::name_space(internal::boot_record().id.into());
     Options::get()
 }
 

@@ -4,15 +4,9 @@ use core::arch::x86_64::__cpuid_count;
 
 use crate::log;
 
-const NAME_SPACE: u32 = 0x4f00_0000;
 const START: u32 = 0x4f00_0001;
 const STOP: u32 = 0x4f00_0002;
 const BEGIN_COSTS: u32 = 0x4f00_0004;
-
-/// Says that this address space runs the protection domain at this position in the system file.
-pub fn name_space(position: u32) {
-    __cpuid_count(NAME_SPACE, position);
-}
 
 /// What the profile calls the windows of a case.
 pub fn label(case: &str) -> u32 {

@@ -20,6 +20,10 @@ impl Build {
         for file in image.boot_files() {
             progress::status("Wrote", image.directory.join(file).display());
         }
+        if let Some(file) = image.boot_files().last() {
+            let symbols = image.keep_symbols_beside(&image.directory.join(file))?;
+            progress::status("Wrote", symbols.display());
+        }
         Ok(())
     }
 }

@@ -21,11 +21,15 @@ impl Iso {
     pub(crate) fn run(self) -> Result<()> {
         let (project, suite) = self.guest.find()?;
         let image = self.guest.build(&project, &suite)?;
-        let output = self
-            .output
-            .unwrap_or_else(|| image.directory.join("boot.iso"));
+        let usual = image.directory.join("boot.iso");
+        let output = self.output.unwrap_or(usual.clone());
         image.write_iso(&output)?;
         progress::status("Wrote", output.display());
+        progress::status("Wrote", image.keep_symbols_beside(&output)?.display());
+        if output != usual {
+            // That is where `symbolize` looks unless it is told.
+            image.keep_symbols_beside(&usual)?;
+        }
         Ok(())
     }
 }

@@ -7,3 +7,4 @@ mod guest;
 pub(crate) mod iso;
 pub(crate) mod new;
 pub(crate) mod run;
+pub(crate) mod symbolize;

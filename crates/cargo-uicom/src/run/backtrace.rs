@@ -5,7 +5,8 @@ use std::env;
 use std::path::Path;
 use std::sync::Mutex;
 
-use crate::image::Image;
+use uicom_plan::report::Text;
+
 use crate::symbols::{Place, Symbols};
 
 /// How the functions start that lie above every panic and below every `main`, and so say nothing.
@@ -32,17 +33,20 @@ const PLUMBING: &[&str] = &[
 ];
 
 /// Puts the frames of an image's programs into words.
-pub(super) struct Backtraces<'a> {
-    image: &'a Image,
+pub(crate) struct Backtraces<'a> {
+    /// Each one's ELF file, by name.
+    programs: BTreeMap<&'a str, &'a [u8]>,
     /// By protection domain. Reading them takes far longer than finding an address in them. The lock
     /// only keeps a run `Sync`.
     symbols: Mutex<BTreeMap<&'a str, Option<Symbols<'a>>>>,
 }
 
 impl<'a> Backtraces<'a> {
-    pub(super) fn new(image: &'a Image) -> Self {
-        let symbols = Mutex::default();
-        Self { image, symbols }
+    pub(crate) fn new(programs: impl IntoIterator<Item = (&'a str, &'a [u8])>) -> Self {
+        Self {
+            programs: programs.into_iter().collect(),
+            symbols: Mutex::default(),
+        }
     }
 
     /// The lines for one frame: a function and a place for each call that is inlined there.
@@ -53,7 +57,7 @@ impl<'a> Backtraces<'a> {
     }
 
     fn places(&mut self, pd: &str, address: u64) -> Option<Vec<Place>> {
-        let (name, elf) = self.image.programs().find(|&(name, _)| name == pd)?;
+        let (&name, elf) = self.programs.get_key_value(pd)?;
         let known = self.symbols.get_mut().ok()?.entry(name);
         let symbols = known.or_insert_with(|| Symbols::new(elf).ok());
         symbols.as_ref()?.places(address).ok()
@@ -61,7 +65,7 @@ impl<'a> Backtraces<'a> {
 }
 
 fn lines(pd: &str, depth: u32, address: u64, places: &[Place]) -> Vec<String> {
-    let mut lines = Vec::from_iter((depth == 0).then(|| format!("backtrace of {pd}:")));
+    let mut lines = Vec::from_iter((depth == 0).then(|| format!("backtrace of {}:", Text(pd))));
     if places.is_empty() {
         lines.push(format!("{depth:4}: {address:#x}"));
     }

@@ -1,9 +1,10 @@
 //! A booted image: its output as it arrives, and how it ends.
 
-mod backtrace;
+pub(crate) mod backtrace;
 mod booting;
 mod emulator;
 mod outcome;
+pub(crate) mod transcript;
 mod waits;
 
 use std::net::{Ipv4Addr, SocketAddrV4, TcpListener};
@@ -13,15 +14,14 @@ use std::{fmt, fs};
 
 use anyhow::{Context, Result, anyhow, ensure};
 use tempfile::TempDir;
-use uicom_plan::report::{ASK_WAITS, MARK, Record};
+use uicom_plan::report::ASK_WAITS;
 use uicom_system::Platform;
 
 use backtrace::Backtraces;
-use booting::Booting;
 use emulator::{Emulation, Input};
 use outcome::footprint;
 pub use outcome::{Ending, GuestTest, Metric, Outcome};
-use waits::Waits;
+use transcript::{Heard, Source, Transcript, printable};
 
 use crate::image::Image;
 use crate::launch::{Processes, Relay};
@@ -31,10 +31,6 @@ use crate::setup;
 
 /// How long the root task gets to say who waits for whom.
 const ANSWER_TIME: Duration = Duration::from_secs(10);
-/// What the kernel says when it gives up.
-const HALTING: &str = "halting...";
-/// How the lines start in which it has said why.
-const HALT_CAUSES: [&str; 2] = ["seL4: cannot boot: ", "seL4: exception "];
 /// How much memory the log may take before its older half is forgotten.
 const MAX_LOG_BYTES: usize = 64 << 20;
 /// No test's result may be forgotten, so a guest that begins more is stopped.
@@ -54,10 +50,7 @@ pub struct Run<'a> {
     deadline: Instant,
     /// Whether the root task has been told to stop.
     stopping: bool,
-    booting: Booting,
-    backtraces: Backtraces<'a>,
-    waits: Waits,
-    outcome: Outcome,
+    transcript: Transcript<'a>,
     /// How many lines of the log the caller has had.
     given: usize,
     /// The memory that those lines take.
@@ -115,20 +108,13 @@ impl Image {
                 .context("the time-out is too long")?,
             machine,
             stopping: false,
-            booting: Booting::new(
+            transcript: Transcript::new(
+                Backtraces::new(self.programs()),
                 self.microkit()
-                    .is_some_and(|it| it.config().prints || it.supervisor.is_some()),
+                    .map_or(Source::Uicom, |it| Source::Microkit {
+                        boot_prints: it.config().prints || it.supervisor.is_some(),
+                    }),
             ),
-            backtraces: Backtraces::new(self),
-            waits: Waits::default(),
-            outcome: Outcome {
-                ending: Ending::Timeout,
-                reason: String::new(),
-                log: Vec::new(),
-                forgotten: 0,
-                tests: Vec::new(),
-                metrics: Vec::new(),
-            },
             given: 0,
             given_bytes: 0,
             files,
@@ -141,14 +127,14 @@ impl Run<'_> {
     /// lines. Gives `None` once the run has ended. The time-out is noticed only in here.
     pub fn line(&mut self) -> Result<Option<&str>> {
         if self.given_bytes > MAX_LOG_BYTES {
-            let (lines, bytes) = self.outcome.forget(self.given_bytes / 2);
+            let (lines, bytes) = self.transcript.outcome.forget(self.given_bytes / 2);
             self.given -= lines;
             self.given_bytes -= bytes;
         }
         while self.must_wait() {
             self.listen(self.deadline)?;
         }
-        let line = self.outcome.log.get(self.given);
+        let line = self.transcript.outcome.log.get(self.given);
         self.given += usize::from(line.is_some());
         self.given_bytes += line.map_or(0, |line| footprint(line));
         Ok(line.map(String::as_str))
@@ -184,8 +170,8 @@ impl Run<'_> {
         }
         Err(anyhow!(
             "{text:?} did not appear; {}\n{}",
-            self.outcome,
-            self.outcome.text()
+            self.transcript.outcome,
+            self.transcript.outcome.text()
         ))
     }
 
@@ -222,11 +208,11 @@ impl Run<'_> {
     /// Waits for the end.
     pub fn finish(mut self) -> Result<Outcome> {
         while self.line()?.is_some() {}
-        Ok(self.outcome)
+        Ok(self.transcript.outcome)
     }
 
     fn must_wait(&self) -> bool {
-        self.given == self.outcome.log.len() && self.emulation.is_some()
+        self.given == self.transcript.outcome.log.len() && self.emulation.is_some()
     }
 
     /// Deals with the next thing that happens, if anything does before `until`.
@@ -235,7 +221,7 @@ impl Run<'_> {
         match emulation.read(until)? {
             Input::Line(line) => {
                 self.take(&line);
-                if self.outcome.tests.len() >= MAX_TESTS {
+                if self.transcript.outcome.tests.len() >= MAX_TESTS {
                     self.ask_to_stop(format!("it began {MAX_TESTS} tests"));
                 }
             }
@@ -245,10 +231,11 @@ impl Run<'_> {
                 self.deadline += lost
             }
             Input::Silence if self.stopping => {
-                self.outcome
+                self.transcript
+                    .outcome
                     .log
                     .extend(emulation.take_line().as_deref().map(printable));
-                self.outcome.reason += if self.outcome.log.is_empty() {
+                self.transcript.outcome.reason += if self.transcript.outcome.log.is_empty() {
                     ", and the guest had printed nothing: it may still have been booting"
                 } else {
                     ", and the root task did not say who was waiting"
@@ -261,7 +248,8 @@ impl Run<'_> {
             )),
             Input::Closed => {
                 // A line that was cut short is no record, though it may read as one.
-                self.outcome
+                self.transcript
+                    .outcome
                     .log
                     .extend(emulation.take_line().as_deref().map(printable));
                 let status = emulation.wait()?;
@@ -271,7 +259,7 @@ impl Run<'_> {
                         .log
                         .explain(anyhow!("the emulator stopped by itself ({status})")));
                 }
-                self.outcome.reason.clear();
+                self.transcript.outcome.reason.clear();
                 self.end(Ending::Reset);
             }
         }
@@ -283,7 +271,7 @@ impl Run<'_> {
             // What it lost before has no bearing on the time to answer.
             emulation.take_time_held_up();
             self.stopping = true;
-            self.outcome.reason = reason;
+            self.transcript.outcome.reason = reason;
             self.deadline = Instant::now() + ANSWER_TIME;
             if self
                 .image
@@ -299,107 +287,22 @@ impl Run<'_> {
 
     fn end(&mut self, ending: Ending) {
         self.emulation = None;
-        self.outcome.ending = ending;
-        let boot = self.booting.give_up();
-        self.outcome.log.splice(
-            self.given..self.given,
-            boot.iter().map(|line| printable(line)),
-        );
-        self.outcome.log.extend(self.waits.explain());
+        self.transcript.end(ending, self.given);
     }
 
     fn take(&mut self, line: &str) {
-        if line != HALTING && self.booting.takes(line) {
-            if let Some(cause) = self.booting.failure() {
-                self.outcome.reason = printable(cause);
-                self.end(Ending::Error);
-            }
-            return;
-        }
-        if let Some(record) = Record::parse(line) {
-            return self.take_record(record);
-        }
-        // On Microkit, a prebuilt program prints through the kernel, and may leave a line unfinished.
-        if let Some(mark @ 1..) = line.find(MARK).filter(|_| self.image.microkit().is_some()) {
-            self.take(&line[..mark]);
-            return self.take(&line[mark..]);
-        }
-        self.outcome.log.push(printable(line));
-        if let Some(network) = &mut self.machine.network {
-            let said = network.hear(line, self.machine.emulator);
-            self.outcome.log.extend(said);
-        }
-        if line == HALTING {
-            let is_cause = |line: &&String| HALT_CAUSES.iter().any(|start| line.starts_with(start));
-            let cause = self.outcome.log.iter().find(is_cause);
-            self.outcome.reason = cause.cloned().unwrap_or_default();
-            self.end(Ending::Halt);
-        } else if self
-            .machine
-            .stop_after
-            .as_ref()
-            .is_some_and(|text| line.contains(text))
-        {
-            self.stop();
-        }
-    }
-
-    fn take_record(&mut self, record: Record<'_>) {
-        let Outcome {
-            log,
-            tests,
-            metrics,
-            ..
-        } = &mut self.outcome;
-        match record {
-            Record::Exit { verdict, reason } => {
-                let ending = verdict.into();
-                if ending != Ending::Timeout {
-                    self.outcome.reason = reason.into();
+        match self.transcript.take(line) {
+            Heard::Text(text) => {
+                if let Some(network) = &mut self.machine.network {
+                    let said = network.hear(text, self.machine.emulator);
+                    self.transcript.outcome.log.extend(said);
                 }
-                self.end(ending);
+                if (self.machine.stop_after.as_ref()).is_some_and(|last| text.contains(last)) {
+                    self.stop();
+                }
             }
-            Record::Frame { pd, depth, address } => {
-                log.extend(self.backtraces.frame(pd, depth, address))
-            }
-            Record::Waiting { pd, peer, state } => self.waits.add(pd, peer, state),
-            Record::TestStarted { name } => {
-                tests.push(GuestTest {
-                    name: name.into(),
-                    result: None,
-                    first_line: log.len(),
-                });
-            }
-            Record::TestPassed { name } => self.conclude(name, Ok(())),
-            Record::TestFailed { name, reason } => self.conclude(name, Err(reason.into())),
-            Record::Metric { case, name, value } => {
-                log.push(printable(format!("{case} {name}: {value}").trim_start()));
-                metrics.push(Metric {
-                    case: case.into(),
-                    name: name.into(),
-                    value,
-                });
-            }
-        }
-    }
-
-    fn conclude(&mut self, name: &str, result: Result<(), String>) {
-        let Outcome { log, tests, .. } = &mut self.outcome;
-        let first_line = log.len();
-        log.push(match &result {
-            Ok(()) => format!("test {name} ... ok"),
-            Err(reason) => format!("test {name} ... FAILED: {reason}"),
-        });
-        match tests
-            .iter_mut()
-            .rfind(|test| test.name == name && test.result.is_none())
-        {
-            Some(test) => test.result = Some(result),
-            None => tests.push(GuestTest {
-                name: name.into(),
-                result: Some(result),
-                first_line,
-            }),
+            Heard::End(ending) => self.end(ending),
+            Heard::Nothing => {}
         }
     }
 }
@@ -417,9 +320,4 @@ fn remove_old_runs(directory: &Path) {
             let _ = fs::remove_dir_all(entry.path());
         }
     }
-}
-
-/// A root task of the user's own may write anything, and the user's terminal would obey it.
-fn printable(line: &str) -> String {
-    line.replace(|c: char| c.is_control() && c != '\t', " ")
 }

@@ -3,6 +3,7 @@
 use super::packages::Need;
 
 pub(crate) const BIOS_MODULES: &str = "/usr/lib/grub/i386-pc";
+pub(crate) const UEFI_MODULES: &str = "/usr/lib/grub/x86_64-efi";
 
 /// What a CD that only a BIOS boots needs.
 pub(crate) const BIOS_NEEDS: &[Need] = &[
@@ -13,7 +14,7 @@ pub(crate) const BIOS_NEEDS: &[Need] = &[
 
 /// What an image for BIOS and UEFI needs.
 pub(crate) const HYBRID_NEEDS: &[Need] = &[
-    Need::new("grub-mkrescue", "grub-common"),
+    Need::new("grub-mkimage", "grub-common"),
     Need::new(BIOS_MODULES, "grub-pc-bin"),
     Need::new("/usr/lib/grub/x86_64-efi/moddep.lst", "grub-efi-amd64-bin"),
     Need::new("mformat", "mtools"),

@@ -21,6 +21,11 @@ pub trait Console {
     /// Prints a record on a line of its own.
     fn record(&self, record: Record);
 
+    /// The system's [`build`](crate::System::build).
+    fn build(&self) -> Option<u64> {
+        None
+    }
+
     /// Prints a line of the supervisor's own.
     fn say(&self, text: Arguments) {
         self.line(format_args!("uicom: {text}"));
@@ -74,6 +79,9 @@ pub trait Console {
 
     /// Prints a backtrace, from its program counter outwards.
     fn backtrace(&self, pd: &str, addresses: impl Iterator<Item = u64>) {
+        if let Some(id) = self.build() {
+            self.record(Record::Build { id });
+        }
         for (depth, address) in (0..).zip(addresses) {
             self.record(Record::Frame { pd, depth, address });
         }

@@ -1,8 +1,9 @@
 //! The serial port. Only the root writes to it, a whole line at a time, so lines never mix.
 
 use core::fmt::{self, Write};
-use core::sync::atomic::{AtomicU8, AtomicU16, Ordering::Relaxed};
+use core::sync::atomic::{AtomicU8, AtomicU16, AtomicU64, Ordering::Relaxed};
 
+use uicom_plan::System;
 use uicom_plan::report::{Record, Text};
 use uicom_plan::supervision::Console;
 
@@ -29,11 +30,15 @@ const MAX_POLLS: u32 = 1_000_000;
 
 /// COM1, until the system is decoded.
 static BASE: AtomicU16 = AtomicU16::new(0x3f8);
+/// The system's build, or 0. It is here so that the root's own panic can name it.
+static BUILD: AtomicU64 = AtomicU64::new(0);
 /// How many bytes the FIFO is known to have room for.
 static ROOM: AtomicU8 = AtomicU8::new(0);
 
 /// Sets the port to 115,200 baud.
-pub(crate) fn init(base: u16) {
+pub(crate) fn init(system: &System) {
+    let base = system.console.base;
+    BUILD.store(system.build.unwrap_or(0), Relaxed);
     BASE.store(base, Relaxed);
     wait_for_room();
     for (register, value) in [
@@ -82,6 +87,10 @@ impl Console for Serial {
 
     fn record(&self, record: Record) {
         let _ = write!(Port, "{record}\r\n");
+    }
+
+    fn build(&self) -> Option<u64> {
+        Some(BUILD.load(Relaxed)).filter(|&id| id != 0)
     }
 }
 

@@ -64,6 +64,7 @@ extern "C" fn main() -> ! {
         (HEAP.0.borrow_mut()).insert_free_block_ptr(NonNull::slice_from_raw_parts(heap, heap_len));
         core::slice::from_raw_parts(header.add(1).cast(), plan_len)
     };
+    uicom_plan::profiler::name_space(uicom_plan::profiler::SUPERVISOR);
     let plan = Plan::from_bytes(bytes).expect("the tool is from another version of uicom");
     let plan: &'static Plan = Box::leak(Box::new(plan));
     PLAN.store(ptr::from_ref(plan).cast_mut(), Relaxed);

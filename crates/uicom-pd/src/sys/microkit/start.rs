@@ -32,6 +32,7 @@ extern "C" fn start(record: Option<&'static Record>, why: Start) -> ! {
     boot::init(core::ptr::from_ref(record).cast());
     // SAFETY: the supervisor says where it is, and the domain has one thread.
     unsafe { abi::set_ipc_buffer(record.boot.ipc_buffers[0]) };
+    uicom_plan::profiler::name_space(record.boot.id.into());
     clock::init();
     if why == Start::Again && record.boot.receives_calls {
         calls::reply(None);

@@ -22,6 +22,7 @@ extern "C" fn start(record: &'static BootRecord, thread: usize) -> ! {
     if thread != 0 {
         relay::run();
     }
+    uicom_plan::profiler::name_space(record.id.into());
     clock::init();
     relay::update();
     // SAFETY: only the main thread comes here, once.
