@@ -25,10 +25,11 @@ const BOARDS: [(&str, &str, &str); 3] = [
     (PC, "gcc", "-fcf-protection=none"),
 ];
 /// Each of uicom's cases, its baseline, and the most that it may take of that.
-const CASES: [(&str, &str, Option<f64>); 6] = [
+const CASES: [(&str, &str, Option<f64>); 7] = [
     ("call/spin", "ppcall/cross-core", Some(1.0 / 25.0)),
     ("call/asleep", "ppcall/cross-core", Some(0.36)),
     ("call/blocked", "ppcall/cross-core", Some(0.75)),
+    ("call/blocked", "notify/cross-core", None),
     ("call/same-core", "ppcall/same-core", None),
     ("call/same-core", "ppcall/passive", None),
     ("call/same-priority", "ppcall/same-core", None),

@@ -30,7 +30,12 @@ const CASES: [(&str, &str, Wait, Wait); 5] = [
     ),
 ];
 /// By the C caller's channel, from 1.
-const BASELINES: [&str; 3] = ["ppcall/cross-core", "ppcall/same-core", "ppcall/passive"];
+const BASELINES: [&str; 4] = [
+    "ppcall/cross-core",
+    "ppcall/same-core",
+    "ppcall/passive",
+    "notify/cross-core",
+];
 
 pub(crate) fn run(pd: Pd) -> Result<(), Error> {
     if let Some(service) = pd.name().strip_prefix("bench-") {
