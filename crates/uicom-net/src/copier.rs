@@ -1,45 +1,95 @@
-//! The copier: keeps a distrusted client out of the pool that everyone's frames arrive in.
+//! The receive copier: keeps a distrusted client out of the pool that everyone's frames arrive in.
 
-use core::convert::Infallible;
+use core::fmt;
 
-use uicom::{Buffer, Connection, Error, Listener, Pool, Source};
+use uicom::platform::Waiting;
+use uicom::{Arm, Buffer, Error, Listener, Pool, Reconnecting, Source};
 
-use crate::clients::{self, Sources};
-use crate::frames::{self, BATCH, Duplicator, Inlet, Outlet};
-use crate::idle::Idler;
+use crate::clients::Client;
+use crate::drops::{DropCounter, DropReason};
+use crate::frames::{BATCH, Duplicator, Inlet, Outlet};
+use crate::{Drops, Part, idle};
 
-/// Copies the frames that come from `mux` into buffers of `pool`, and passes those to the client
-/// that has last connected to `listener`.
+/// Runs a [`Copier`].
+pub fn run(mux: impl Into<Reconnecting>, listener: Listener, pool: Pool) -> Result<(), Error> {
+    Copier::new(mux, listener, pool)?.run()
+}
+
+/// The receive copier.
 ///
 /// A frame is dropped if the client is absent, has no room, or holds all of the copier's credits.
 /// So whatever the client does, the driver's buffers go back at once.
-pub fn run(mux: Connection, listener: Listener, pool: Pool) -> Result<(), Error> {
-    let Err(error) = serve(mux.into(), listener, Duplicator::new(pool)?);
-    frames::ending(error)
+pub struct Copier {
+    mux: Inlet,
+    client: Client<Outlet>,
+    duplicator: Duplicator,
+    batch: usize,
+    drops: DropCounter,
 }
 
-fn serve(
-    mut mux: Inlet,
-    mut listener: Listener,
-    mut duplicator: Duplicator,
-) -> Result<Infallible, Error> {
-    let mut idler = Idler::like(&mux.0);
-    let mut client: Option<Outlet> = None;
-    let mut batch = heapless::Vec::<Buffer, BATCH>::new();
-    loop {
-        clients::admit(&mut listener, core::slice::from_mut(&mut client), |_| {
-            Some(0)
-        });
-        let taken = mux.take(idler.batch, |frame| batch.extend([frame]))?;
-        let copies = batch.drain(..).filter_map(|frame| duplicator.copy(&frame));
-        client.take_if(|client| client.put(copies).is_err());
+impl Copier {
+    /// One that copies the frames that come from `mux` into buffers of `pool`, and passes those to
+    /// the client that has last connected to `listener`.
+    pub fn new(
+        mux: impl Into<Reconnecting>,
+        listener: Listener,
+        pool: Pool,
+    ) -> Result<Self, Error> {
+        let mux = Inlet::from(mux.into());
+        Ok(Self {
+            client: listener.into(),
+            duplicator: Duplicator::new(pool)?,
+            batch: idle::batch_for(&mux),
+            drops: DropCounter::new(mux.waiting().platform),
+            mux,
+        })
+    }
+}
 
-        if taken > 0 {
-            idler.worked();
-            continue;
-        }
-        let mut sources = Sources::from_array([&mut mux.0 as &mut dyn Source, &mut listener]);
-        sources.extend(client.as_mut().map(|client| client as _));
-        idler.wait(&mut sources, None)?;
+impl Part for Copier {
+    fn poll(&mut self) -> Result<bool, Error> {
+        self.client.admit();
+        let mut batch = heapless::Vec::<Buffer, BATCH>::new();
+        let taken = self.mux.take(self.batch, |frame| batch.extend([frame]))?;
+        let (mut left, mut uncopied) = (batch.iter(), heapless::Vec::<_, BATCH>::new());
+        let copies = left.by_ref().filter_map(|frame| {
+            let copy = self.duplicator.copy(frame);
+            copy.map_err(|reason| uncopied.push(reason)).ok()
+        });
+        let sent = self
+            .client
+            .with(|client| client.put(copies, &mut self.drops))?;
+        let reason = sent.map_or(DropReason::NoClient, |_| DropReason::RingFull);
+        self.drops.add(reason, left.len() as u64);
+        uncopied.iter().for_each(|&reason| self.drops.count(reason));
+        self.drops.log_if_due();
+        Ok(taken > 0)
+    }
+
+    fn drops(&self) -> Drops {
+        self.drops.drops()
+    }
+}
+
+impl Source for Copier {
+    #[inline]
+    fn is_ready(&mut self) -> bool {
+        self.drops.log_if_due();
+        self.mux.is_ready() || self.client.is_ready()
+    }
+
+    fn arm(&mut self, arm: Arm) {
+        self.mux.arm(arm);
+        self.drops.arm();
+    }
+
+    fn waiting(&self) -> Waiting<'_> {
+        idle::any_of(self.mux.waiting(), [])
+    }
+}
+
+impl fmt::Debug for Copier {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Copier").field(&self.mux.channel).finish()
     }
 }

@@ -3,7 +3,10 @@
 use core::ops::RangeInclusive;
 
 use uicom::platform::Waiting;
-use uicom::{Arm, Buffer, Channel, Connection, Error, Pool, Source};
+use uicom::{Arm, Buffer, Channel, Connection, Error, Pool, Reconnecting, Source};
+
+use crate::drops::{DropCounter, DropReason};
+use crate::reconnect::Replacer;
 
 /// The end of a connection that sends frames.
 pub type FrameSender = Channel<Buffer, ()>;
@@ -17,12 +20,24 @@ pub(crate) const FRAME_LENGTHS: RangeInclusive<usize> = 14..=MAX_FRAME;
 /// The most frames that move between two looks at everything else, and so for one doorbell.
 pub(crate) const BATCH: usize = 32;
 
-/// Where frames come in. As a source, it is ready when it has a frame or its peer has gone.
-pub(crate) struct Inlet(pub(crate) FrameReceiver);
+/// Where frames come in. It replaces its connection if it can.
+///
+/// As a source, it is ready when it has a frame or its peer has gone.
+pub(crate) struct Inlet {
+    pub(crate) channel: FrameReceiver,
+    replacer: Replacer,
+}
+
+impl From<Reconnecting> for Inlet {
+    fn from(connection: Reconnecting) -> Self {
+        let (channel, replacer) = Replacer::split(connection);
+        Self { channel, replacer }
+    }
+}
 
 impl From<Connection> for Inlet {
     fn from(connection: Connection) -> Self {
-        Self(Channel::new(connection))
+        Reconnecting::from(connection).into()
     }
 }
 
@@ -30,70 +45,112 @@ impl Inlet {
     /// Passes `each` at most `limit` frames, and says how many. It fails once there can be no more.
     #[inline]
     pub(crate) fn take(&mut self, limit: usize, each: impl FnMut(Buffer)) -> Result<usize, Error> {
-        match self.0.try_recv_batch(limit, each) {
+        match self.channel.try_recv_batch(limit, each) {
+            Ok(taken) => Ok(taken),
             // A signal would keep this source ready, and its owner from ever sleeping.
-            Err(Error::Empty) if self.0.poll() == Ok(true) => {
-                self.0.cut_off();
+            Err(Error::Empty) if self.channel.poll() == Ok(true) => {
+                self.channel.cut_off();
                 Err(Error::PeerMisbehaved)
             }
             Err(Error::Empty) => Ok(0),
-            taken => taken,
+            Err(cause) => self.replacer.replace(&mut self.channel, cause).map(|_| 0),
         }
     }
 }
 
-/// Where frames go out. As a source, it is ready when its peer has gone, or has room that is wanted.
+impl Source for Inlet {
+    #[inline]
+    fn is_ready(&mut self) -> bool {
+        self.channel.is_ready() && !self.replacer.must_wait()
+    }
+
+    #[inline]
+    fn arm(&mut self, arm: Arm) {
+        self.channel.arm(arm);
+        self.replacer.arm();
+    }
+
+    #[inline]
+    fn waiting(&self) -> Waiting<'_> {
+        self.channel.waiting()
+    }
+}
+
+/// Where frames go out. It replaces its connection if it can, and counts as full meanwhile.
+///
+/// As a source, it is ready when its peer has gone, or has room that is wanted.
 pub(crate) struct Outlet {
     pub(crate) channel: FrameSender,
     pub(crate) wants_room: bool,
+    replacer: Replacer,
+}
+
+impl From<Reconnecting> for Outlet {
+    fn from(connection: Reconnecting) -> Self {
+        let (channel, replacer) = Replacer::split(connection);
+        Self {
+            channel,
+            wants_room: false,
+            replacer,
+        }
+    }
 }
 
 impl From<Connection> for Outlet {
     fn from(connection: Connection) -> Self {
-        Self {
-            channel: Channel::new(connection),
-            wants_room: false,
-        }
+        Reconnecting::from(connection).into()
     }
 }
 
 impl Outlet {
     /// Sends as many frames as there is room for, with one doorbell at most, and says whether it
-    /// took any from the iterator. It fails once the peer has gone.
+    /// took any from the iterator. It fails once the peer has gone for good.
     #[inline]
-    pub(crate) fn put(&mut self, frames: impl Iterator<Item = Buffer>) -> Result<bool, Error> {
+    pub(crate) fn put(
+        &mut self,
+        frames: impl Iterator<Item = Buffer>,
+        drops: &mut DropCounter,
+    ) -> Result<bool, Error> {
         let mut took = false;
         let mut frames = frames.inspect(|_| took = true);
-        // A frame that the peer may not have, as one from a pool that it is not in, is dropped.
         while let Err(refused) = self.channel.try_send_batch(&mut frames) {
-            self.channel.check()?;
             let error = refused.error();
-            refused.into_message().ok_or(error)?;
+            match self.channel.check() {
+                Ok(()) if refused.into_message().is_some() => drops.count(DropReason::WrongPool),
+                Ok(()) => return Err(error),
+                Err(cause) if self.replacer.replace(&mut self.channel, cause)? => {}
+                Err(_) => break,
+            }
         }
         Ok(took)
     }
 
+    #[inline]
     pub(crate) fn is_full(&mut self) -> bool {
-        !self.channel.room().is_ready()
+        !self.channel.room().is_ready() || self.replacer.is_pending()
     }
 }
 
 impl Source for Outlet {
     #[inline]
     fn is_ready(&mut self) -> bool {
-        match self.wants_room {
-            true => !self.is_full(),
+        let has_news = match self.wants_room {
+            true => self.channel.room().is_ready(),
             false => self.channel.check().is_err(),
-        }
+        };
+        has_news && !self.replacer.must_wait()
     }
 
     /// A peer's going always rings.
+    #[inline]
     fn arm(&mut self, arm: Arm) {
         if self.wants_room {
             self.channel.room().arm(arm);
         }
+        self.replacer.arm();
     }
 
+    #[inline]
     fn waiting(&self) -> Waiting<'_> {
         self.channel.waiting()
     }
@@ -114,14 +171,26 @@ impl Duplicator {
         })
     }
 
-    /// Gives nothing for want of a credit, or if `frame` is too long to be one.
-    pub(crate) fn copy(&mut self, frame: &Buffer) -> Option<Buffer> {
-        let bytes = self.bytes.get_mut(..frame.len())?;
-        frame.read_bytes(0, bytes).ok()?;
-        let mut copy = self.pool.try_alloc().ok()?;
-        copy.fill(bytes).ok()?;
-        Some(copy)
+    #[inline]
+    pub(crate) fn copy(&mut self, frame: &Buffer) -> Result<Buffer, DropReason> {
+        let bytes = read(frame, &mut self.bytes)?;
+        let mut copy = self.pool.try_alloc().or(Err(DropReason::NoCredit))?;
+        copy.fill(bytes).or(Err(DropReason::NoCredit))?;
+        Ok(copy)
     }
+}
+
+/// Copies a frame to private memory, where no other member of its pool can change it.
+#[inline]
+pub(crate) fn read<'a>(
+    frame: &Buffer,
+    room: &'a mut [u8; MAX_FRAME],
+) -> Result<&'a [u8], DropReason> {
+    let len = frame.len();
+    if !FRAME_LENGTHS.contains(&len) || frame.read_bytes(0, &mut room[..len]).is_err() {
+        return Err(DropReason::Malformed);
+    }
+    Ok(&room[..len])
 }
 
 /// Fails unless this member of `pool` can allocate buffers that hold any frame.

@@ -2,7 +2,7 @@
 
 use core::time::Duration;
 
-use uicom::platform::Platform;
+use uicom::platform::{Platform, Subject, Waiting};
 use uicom::{Deadline, Error, Instant, Select, Source, Wait};
 
 use crate::frames::BATCH;
@@ -28,9 +28,8 @@ impl Idler {
     /// One that waits as `model` does.
     pub(crate) fn like(model: &impl Source) -> Self {
         let waiting = model.waiting();
-        let spins = waiting.wait != Wait::Block && waiting.spins > 0;
         Self {
-            batch: if spins { SPINNING_BATCH } else { BATCH },
+            batch: batch_for(model),
             select: Select::with_wait(waiting.wait),
             platform: waiting.platform,
             busy_rounds: 0,
@@ -66,6 +65,82 @@ impl Idler {
         {
             Ok(_) | Err(Error::TimedOut) => Ok(()),
             Err(error) => Err(error),
+        }
+    }
+}
+
+/// How many frames to move in a round, for a part that waits as `model` does.
+pub(crate) fn batch_for(model: &impl Source) -> usize {
+    let waiting = model.waiting();
+    match waiting.wait != Wait::Block && waiting.spins > 0 {
+        true => SPINNING_BATCH,
+        false => BATCH,
+    }
+}
+
+/// How to wait for any of several sources: as for the first, and with the longest spin of all.
+#[inline]
+pub(crate) fn any_of<'a>(
+    mut first: Waiting<'a>,
+    others: impl IntoIterator<Item = Waiting<'a>>,
+) -> Waiting<'a> {
+    for other in others {
+        first.spins = first.spins.max(other.spins);
+        first.polled |= other.polled;
+    }
+    (first.monitor, first.subject) = (None, Subject::Any);
+    first
+}
+
+/// A time at which a source becomes ready.
+#[derive(Clone, Copy)]
+pub(crate) struct Alarm {
+    platform: &'static dyn Platform,
+    time: Option<Instant>,
+}
+
+impl Alarm {
+    pub(crate) fn new(platform: &'static dyn Platform) -> Self {
+        Self {
+            platform,
+            time: None,
+        }
+    }
+
+    /// On a platform without a clock, time stands still.
+    #[inline]
+    pub(crate) fn now(&self) -> Instant {
+        self.platform.now().unwrap_or(Instant::from_nanos(0))
+    }
+
+    pub(crate) fn set(&mut self, time: Instant) {
+        self.time = Some(time);
+    }
+
+    pub(crate) fn set_after(&mut self, delay: Duration) {
+        self.set(self.now() + delay);
+    }
+
+    #[inline]
+    pub(crate) fn clear(&mut self) {
+        self.time = None;
+    }
+
+    #[inline]
+    pub(crate) fn is_set(&self) -> bool {
+        self.time.is_some()
+    }
+
+    /// With no clock, one that is set is always due, so that its owner polls.
+    #[inline]
+    pub(crate) fn is_due(&self) -> bool {
+        (self.time).is_some_and(|time| self.platform.now().is_none_or(|now| now >= time))
+    }
+
+    #[inline]
+    pub(crate) fn arm(&self) {
+        if let Some(time) = self.time {
+            self.platform.poke_by(time);
         }
     }
 }

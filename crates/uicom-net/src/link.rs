@@ -5,11 +5,14 @@ use core::fmt;
 use heapless::Deque;
 use smoltcp::phy::{self, DeviceCapabilities, Medium};
 use smoltcp::time::Instant;
-use uicom::{Buffer, Connection, Error, Pool};
+use uicom::platform::Waiting;
+use uicom::{Arm, Buffer, Error, Pool, Reconnecting, Source};
 
 use crate::MAX_FRAME;
 use crate::backlog::Backlogs;
+use crate::drops::{DropCounter, DropReason};
 use crate::frames::{self, BATCH, Inlet, Outlet};
+use crate::idle;
 
 /// What joins a [`Stack`](crate::Stack) to the network.
 pub struct Link {
@@ -18,18 +21,28 @@ pub struct Link {
 }
 
 impl Link {
-    /// Frames come over `rx`, from the receive multiplexer or a copier. They go over `tx` in buffers
-    /// from `pool`, which must be contiguous and have the multiplexer and the driver as members.
-    pub fn new(rx: Connection, tx: Connection, pool: Pool) -> Result<Self, Error> {
+    /// Frames come over `rx` and go over `tx`, whose peers are copiers, multiplexers or the driver.
+    /// They go in buffers from `pool`. Unless a transmit copier takes them, that must be contiguous
+    /// and have the driver and any multiplexer as members.
+    ///
+    /// With connections from `Pd::reconnecting`, the link outlasts a restart of its peers.
+    pub fn new(
+        rx: impl Into<Reconnecting>,
+        tx: impl Into<Reconnecting>,
+        pool: Pool,
+    ) -> Result<Self, Error> {
         frames::check_size(pool)?;
+        let (inlet, outlet) = (Inlet::from(rx.into()), Outlet::from(tx.into()));
+        let drops = DropCounter::new(inlet.waiting().platform);
         Ok(Self {
             incoming: Incoming {
-                inlet: rx.into(),
+                inlet,
                 queue: Deque::new(),
                 bytes: [0; _],
             },
             outgoing: Outgoing {
-                outlet: tx.into(),
+                outlet,
+                drops,
                 pool,
                 spare: None,
                 queue: Deque::new(),
@@ -39,9 +52,33 @@ impl Link {
     }
 }
 
+/// It is ready when a frame has come, there is room for one that waits to go, or a peer has gone.
+impl Source for Link {
+    #[inline]
+    fn is_ready(&mut self) -> bool {
+        self.outgoing.drops.log_if_due();
+        self.incoming.inlet.is_ready() || self.outgoing.outlet.is_ready()
+    }
+
+    #[inline]
+    fn arm(&mut self, arm: Arm) {
+        self.incoming.inlet.arm(arm);
+        self.outgoing.outlet.arm(arm);
+        self.outgoing.drops.arm();
+    }
+
+    #[inline]
+    fn waiting(&self) -> Waiting<'_> {
+        idle::any_of(
+            self.incoming.inlet.waiting(),
+            [self.outgoing.outlet.waiting()],
+        )
+    }
+}
+
 impl fmt::Debug for Link {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let (rx, tx) = (&self.incoming.inlet.0, &self.outgoing.outlet.channel);
+        let (rx, tx) = (&self.incoming.inlet.channel, &self.outgoing.outlet.channel);
         f.debug_tuple("Link").field(rx).field(tx).finish()
     }
 }
@@ -70,6 +107,8 @@ impl Incoming {
 
 pub(crate) struct Outgoing {
     pub(crate) outlet: Outlet,
+    /// Those of the whole client.
+    pub(crate) drops: DropCounter,
     pool: Pool,
     /// The buffer for the next frame.
     spare: Option<Buffer>,
@@ -81,7 +120,10 @@ impl Outgoing {
     /// Sends what there is room for, and says whether that was anything.
     pub(crate) fn flush(&mut self) -> Result<bool, Error> {
         let queue = &mut self.queue;
-        let sent = self.outlet.put(core::iter::from_fn(|| queue.pop_front()))?;
+        let sent = self
+            .outlet
+            .put(core::iter::from_fn(|| queue.pop_front()), &mut self.drops)?;
+        self.drops.log_if_due();
         self.outlet.wants_room = !queue.is_empty();
         Ok(sent)
     }
@@ -105,6 +147,10 @@ impl Outgoing {
             && frame.fill(&self.bytes[..len]).is_ok()
         {
             self.queue.extend([frame]);
+        } else if self.queue.is_full() {
+            self.drops.count(DropReason::RingFull);
+        } else {
+            self.drops.count(DropReason::NoCredit);
         }
         result
     }

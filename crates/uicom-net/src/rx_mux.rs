@@ -1,14 +1,15 @@
 //! The receive multiplexer: gives each frame to the client that has its destination address.
 
-use core::convert::Infallible;
-use core::mem;
+use core::{fmt, mem};
 
 use smoltcp::wire::EthernetAddress;
-use uicom::{Buffer, Connection, Error, Listener, Pool, Source};
+use uicom::platform::Waiting;
+use uicom::{Arm, Buffer, Error, Listener, Pool, Reconnecting, Source};
 
-use crate::clients::{self, Places, Sources};
-use crate::frames::{self, BATCH, Duplicator, Inlet, Outlet};
-use crate::idle::Idler;
+use crate::clients::{self, Places};
+use crate::drops::{DropCounter, DropReason};
+use crate::frames::{BATCH, Duplicator, Inlet, Outlet};
+use crate::{Drops, Part, idle};
 
 /// Where the frames for one address go.
 #[derive(Clone, Copy, Debug)]
@@ -31,61 +32,137 @@ enum Destination {
     Everyone,
 }
 
-/// Passes on the frames that come from `driver`, to the clients that connect to `listener`.
-///
-/// It never waits for a client: a frame is dropped if its client is absent or has no room. Each
-/// client gets a copy of a broadcast or multicast frame, in a buffer from `pool`.
+/// Runs an [`RxMux`].
 pub fn run(
-    driver: Connection,
+    driver: impl Into<Reconnecting>,
     listener: Listener,
     pool: Pool,
     routes: &[Route],
 ) -> Result<(), Error> {
-    let Err(error) = serve(driver.into(), listener, Duplicator::new(pool)?, routes);
-    frames::ending(error)
+    RxMux::new(driver, listener, pool, routes)?.run()
 }
 
-fn serve(
-    mut driver: Inlet,
-    mut listener: Listener,
-    mut duplicator: Duplicator,
-    routes: &[Route],
-) -> Result<Infallible, Error> {
-    let mut idler = Idler::like(&driver.0);
-    let mut clients: Places<Outlet> = clients::places(routes.len())?;
-    let mut batch = heapless::Vec::<(Destination, Buffer), BATCH>::new();
-    loop {
-        clients::admit(&mut listener, &mut clients, |name| {
+/// The receive multiplexer.
+///
+/// It never waits for a client: a frame is dropped if its client is absent or has no room.
+pub struct RxMux<'a> {
+    driver: Inlet,
+    listener: Listener,
+    routes: &'a [Route<'a>],
+    clients: Places<Outlet>,
+    duplicator: Duplicator,
+    batch: usize,
+    drops: DropCounter,
+}
+
+impl<'a> RxMux<'a> {
+    /// One that passes on the frames that come from `driver`, to the clients that connect to
+    /// `listener`. Each gets a copy of a broadcast or multicast frame, in a buffer from `pool`.
+    pub fn new(
+        driver: impl Into<Reconnecting>,
+        listener: Listener,
+        pool: Pool,
+        routes: &'a [Route<'a>],
+    ) -> Result<Self, Error> {
+        let driver = Inlet::from(driver.into());
+        Ok(Self {
+            clients: clients::places(routes.len())?,
+            duplicator: Duplicator::new(pool)?,
+            batch: idle::batch_for(&driver),
+            drops: DropCounter::new(driver.waiting().platform),
+            driver,
+            listener,
+            routes,
+        })
+    }
+
+    /// Gives one client its frames of a batch, as far as it has room.
+    #[inline]
+    fn deliver(&mut self, index: usize, batch: &mut [(Destination, Buffer)]) {
+        let is_its =
+            |to: Destination| to == Destination::Client(index) || to == Destination::Everyone;
+        let mut left = batch.iter_mut().filter(|(to, _)| is_its(*to));
+        let Some(client) = &mut self.clients[index] else {
+            // A broadcast is for whoever is there.
+            let missed = left.filter(|(to, _)| *to != Destination::Everyone).count();
+            return self.drops.add(DropReason::NoClient, missed as u64);
+        };
+        let mut uncopied = heapless::Vec::<_, BATCH>::new();
+        let frames = left.by_ref().filter_map(|(to, frame)| match to {
+            Destination::Client(_) => Some(mem::take(frame)),
+            Destination::Everyone => (self.duplicator.copy(frame))
+                .map_err(|reason| uncopied.push(reason))
+                .ok(),
+        });
+        let reason = match client.put(frames, &mut self.drops) {
+            Ok(_) => DropReason::RingFull,
+            Err(_) => {
+                self.clients[index] = None;
+                DropReason::NoClient
+            }
+        };
+        self.drops.add(reason, left.count() as u64);
+        uncopied.iter().for_each(|&reason| self.drops.count(reason));
+    }
+}
+
+impl Part for RxMux<'_> {
+    fn poll(&mut self) -> Result<bool, Error> {
+        let routes = self.routes;
+        clients::admit(&mut self.listener, &mut self.clients, |name| {
             routes.iter().position(|route| route.client == name)
         });
-        let taken = driver.take(idler.batch, |frame| {
-            batch.extend(destination(&frame, routes).map(|to| (to, frame)));
-        })?;
-        for (index, place) in clients.iter_mut().enumerate() {
-            let frames = batch.iter_mut().filter_map(|(to, frame)| match *to {
-                Destination::Client(client) => (client == index).then(|| mem::take(frame)),
-                Destination::Everyone => duplicator.copy(frame),
-            });
-            place.take_if(|client| client.put(frames).is_err());
+        let mut batch = heapless::Vec::<_, BATCH>::new();
+        let taken = self
+            .driver
+            .take(self.batch, |frame| match destination(&frame, routes) {
+                Ok(to) => batch.extend([(to, frame)]),
+                Err(reason) => self.drops.count(reason),
+            })?;
+        for index in 0..self.clients.len() {
+            self.deliver(index, &mut batch);
         }
-        batch.clear();
+        self.drops.log_if_due();
+        Ok(taken > 0)
+    }
 
-        if taken > 0 {
-            idler.worked();
-            continue;
-        }
-        let mut sources = Sources::from_array([&mut driver.0 as &mut dyn Source, &mut listener]);
-        sources.extend(clients.iter_mut().flatten().map(|client| client as _));
-        idler.wait(&mut sources, None)?;
+    fn drops(&self) -> Drops {
+        self.drops.drops()
     }
 }
 
-fn destination(frame: &Buffer, routes: &[Route]) -> Option<Destination> {
+impl Source for RxMux<'_> {
+    #[inline]
+    fn is_ready(&mut self) -> bool {
+        self.drops.log_if_due();
+        self.driver.is_ready()
+            || self.listener.is_ready()
+            || self.clients.iter_mut().flatten().any(Outlet::is_ready)
+    }
+
+    fn arm(&mut self, arm: Arm) {
+        self.driver.arm(arm);
+        self.drops.arm();
+    }
+
+    fn waiting(&self) -> Waiting<'_> {
+        idle::any_of(self.driver.waiting(), [])
+    }
+}
+
+impl fmt::Debug for RxMux<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("RxMux").field(&self.routes).finish()
+    }
+}
+
+#[inline]
+fn destination(frame: &Buffer, routes: &[Route]) -> Result<Destination, DropReason> {
     let mut address = EthernetAddress([0; 6]);
-    frame.read_bytes(0, &mut address.0).ok()?;
+    (frame.read_bytes(0, &mut address.0)).or(Err(DropReason::Malformed))?;
     if address.is_multicast() {
-        return Some(Destination::Everyone);
+        return Ok(Destination::Everyone);
     }
     let client = routes.iter().position(|route| route.address == address);
-    client.map(Destination::Client)
+    client.map(Destination::Client).ok_or(DropReason::NotForUs)
 }

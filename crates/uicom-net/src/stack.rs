@@ -39,7 +39,7 @@ impl Stack {
     ///
     /// If either address is not that of one host, or the prefix is longer than 32 bits.
     pub fn new(link: Link, mac: [u8; 6], address: Ipv4Addr, prefix_len: u8) -> Self {
-        let (idler, mac) = (Idler::like(&link.incoming.inlet.0), EthernetAddress(mac));
+        let (idler, mac) = (Idler::like(&link), EthernetAddress(mac));
         let (backlogs, now) = (Backlogs::default(), idler.now());
         let mut device = Device { link, backlogs };
         let mut config = Config::new(mac.into());
@@ -146,7 +146,7 @@ impl Stack {
     }
 
     fn wait(&mut self) -> Result<(), Error> {
-        let (now, Link { incoming, outgoing }) = (self.idler.now(), &mut self.device.link);
+        let (now, Link { outgoing, .. }) = (self.idler.now(), &mut self.device.link);
         let delay = self.interface.poll_delay(timestamp(now), &self.sockets);
         let delay = delay.map(|delay| Duration::from_micros(delay.total_micros()));
         // While nothing can be sent, smoltcp asks to be polled at once, for ever.
@@ -160,7 +160,7 @@ impl Stack {
             .chain(self.wait_limit)
             .min()
             .map(|delay| now + delay);
-        (self.idler).wait(&mut [&mut incoming.inlet.0, &mut outgoing.outlet], alarm)
+        (self.idler).wait(&mut [&mut self.device.link], alarm)
     }
 }
 

@@ -105,7 +105,7 @@ pub mod internal {
     pub use crate::message::plain::Plain;
     pub use crate::message::primitives::Itself;
     pub use crate::message::{Form, Part};
-    pub use crate::reconnect::Connector;
+    pub use crate::reconnect::{Connector, Reconnector};
     pub use crate::rpc::{
         Arguments, AsyncService, Detached, Executor, Incoming, Intake, IsCaller, Job, Method, Next,
         Read, SharedClient, Write,

@@ -39,7 +39,14 @@ impl Reconnecting {
         this
     }
 
-    pub(crate) fn into_parts(self) -> (Connection, Reconnector) {
+    /// The first connection, to see its peer or to choose how it waits.
+    pub fn connection(&self) -> &Connection {
+        &self.connection
+    }
+
+    /// For uicom's other crates.
+    #[doc(hidden)]
+    pub fn into_parts(self) -> (Connection, Reconnector) {
         (self.connection, self.reconnector)
     }
 }
@@ -60,8 +67,9 @@ impl From<Connection> for Reconnecting {
 }
 
 /// Makes new connections, with back-off. Any thread may use it.
-pub(crate) struct Reconnector {
-    pub(crate) platform: &'static dyn Platform,
+pub struct Reconnector {
+    /// That of its connections.
+    pub platform: &'static dyn Platform,
     target: Option<(&'static dyn Connector, &'static str)>,
     next_try: AtomicU64,
     delay: AtomicU64,
@@ -69,13 +77,13 @@ pub(crate) struct Reconnector {
 
 impl Reconnector {
     /// Whether it can connect at all.
-    pub(crate) fn is_able(&self) -> bool {
+    pub fn is_able(&self) -> bool {
         self.target.is_some()
     }
 
     /// Connects, or fails with [`Error::Empty`] if the last try was too recent. The platform is
     /// then poked when the next is due.
-    pub(crate) fn try_connect(&self) -> Result<Connection, Error> {
+    pub fn try_connect(&self) -> Result<Connection, Error> {
         let (connector, service) = self.target.ok_or(Error::Closed)?;
         let now = self
             .platform
@@ -91,9 +99,14 @@ impl Reconnector {
         connector.connect(service)
     }
 
+    /// The earliest time for another try.
+    pub fn next_try(&self) -> Instant {
+        Instant::from_nanos(self.next_try.load(Relaxed))
+    }
+
     /// The peer has answered, so the next try need not wait.
     #[inline]
-    pub(crate) fn reset(&self) {
+    pub fn reset(&self) {
         self.delay.store(FIRST_DELAY, Relaxed);
         self.next_try.store(0, Relaxed);
     }

@@ -4,20 +4,20 @@ mod received;
 mod registers;
 mod ring;
 
-use core::convert::Infallible;
 use core::fmt;
 use core::time::Duration;
 
 use uicom::platform::Waiting;
-use uicom::{Arm, Buffer, Connection, Pool, Source};
+use uicom::{Buffer, Connection, Pool, Source};
 use uicom_pd::microkit::Channel;
 use uicom_pd::{Error, Pd, Region, pci};
 
-use crate::frames::{self, FRAME_LENGTHS, Inlet, Outlet};
-use crate::idle::{CREDIT_RETRY, Idler};
+use crate::Part;
+use crate::driver::{Card, Driver};
+use crate::drops::{DropCounter, DropReason};
 use received::Sieve;
 use registers::*;
-use ring::Ring;
+use ring::{DESCRIPTOR_SIZE, Ring};
 
 /// The card's PCI vendor.
 pub const VENDOR_ID: u16 = 0x8086;
@@ -28,9 +28,14 @@ pub const DEVICE_ID: u16 = 0x100e;
 const BUFFER_SIZE: usize = 2048;
 const RESET_TIME: Duration = Duration::from_millis(10);
 
-type ReceiveRing = Ring<128>;
-/// Short, since no policy can reorder the frames in it.
-type TransmitRing = Ring<32>;
+/// The receive descriptors that a page has room for, and that need no heap.
+const FEW_RECEIVE: usize = 128;
+const MOST_RECEIVE: usize = 4096;
+/// Few, since no policy can reorder the frames in them.
+const TRANSMIT_DESCRIPTORS: usize = 32;
+/// How many frames are received between two reads of the card's counters, which are slow. It is
+/// less than a ring holds, so an overrun is followed by a read.
+const UNCOUNTED_FRAMES: u32 = 64;
 
 /// The details of a descriptor to transmit: end the frame, add a checksum, and report when done.
 const TRANSMIT_WHOLE: u64 = 1 << 24 | 1 << 25 | 1 << 27;
@@ -41,11 +46,11 @@ pub struct E1000 {
     registers: Registers,
     interrupt: Channel,
     pool: Pool,
-    receiving: ReceiveRing,
+    receiving: Ring<FEW_RECEIVE>,
     sieve: Sieve,
-    transmitting: TransmitRing,
-    /// Whether a received frame could be passed on.
-    wants_frames: bool,
+    transmitting: Ring<TRANSMIT_DESCRIPTORS>,
+    /// The frames that have been received since the counters were read.
+    uncounted: u32,
     /// The causes that may interrupt.
     unmasked: u32,
 }
@@ -78,16 +83,16 @@ impl E1000 {
         registers.write(CTRL, CTRL_SLU | CTRL_ASDE);
         interrupt.irq_ack()?;
 
-        let rest = descriptors.slice(ReceiveRing::SIZE, TransmitRing::SIZE)?;
+        let (receiving, transmitting) = rings(registers, descriptors, pool)?;
         let mut card = Self {
             device,
             registers,
             interrupt,
             pool,
-            receiving: Ring::new(registers, RECEIVE, descriptors)?,
+            receiving,
             sieve: Sieve::default(),
-            transmitting: Ring::new(registers, TRANSMIT, rest)?,
-            wants_frames: true,
+            transmitting,
+            uncounted: 0,
             unmasked: 0,
         };
         device.set_bus_master(true);
@@ -102,72 +107,121 @@ impl E1000 {
         Ok(card)
     }
 
-    /// Sends what the card receives over `rx`, and transmits what comes over `tx`.
-    ///
-    /// While there is work it follows the card's descriptors, with the interrupt left
-    /// unacknowledged, so a busy driver takes none.
-    pub fn run(mut self, rx: Connection, tx: Connection) -> Result<(), uicom::Error> {
-        let Err(error) = self.serve(rx.into(), tx.into());
-        frames::ending(error)
+    /// Runs a [`Driver`] that has one connection each way, until either of them ends.
+    pub fn run(self, rx: Connection, tx: Connection) -> Result<(), uicom::Error> {
+        Driver::with(self, rx.into(), tx.into()).run()
     }
 
-    fn serve(&mut self, mut rx: Outlet, mut tx: Inlet) -> Result<Infallible, uicom::Error> {
-        let mut idler = Idler::like(&rx);
-        loop {
-            let received = rx.put(core::iter::from_fn(|| self.receive()).take(idler.batch))?;
-            if self.transmit(&mut tx)? | received {
-                self.refill();
-                idler.worked();
-                continue;
-            }
-
-            self.refill();
-            let alarm = (self.receiving.room() > 0).then(|| idler.now() + CREDIT_RETRY);
-            rx.wants_room = rx.is_full();
-            self.wants_frames = !rx.wants_room;
-            let count = if self.transmitting.room() > 0 { 3 } else { 2 };
-            let mut sources: [&mut dyn Source; _] = [&mut Events(self), &mut rx, &mut tx.0];
-            idler.wait(&mut sources[..count], alarm)?;
+    /// Adds what the card has dropped by itself. Reading a counter clears it.
+    fn read_counters(&mut self, drops: &mut DropCounter) {
+        self.uncounted = 0;
+        for (counter, reason) in [
+            (MPC, DropReason::Overrun),
+            (CRCERRS, DropReason::BadChecksum),
+            (RLEC, DropReason::Malformed),
+        ] {
+            drops.add(reason, self.registers.read(counter).into());
         }
     }
+}
 
-    fn receive(&mut self) -> Option<Buffer> {
+/// Gives the card its two rings. The one for receiving is as long as `descriptors` has room for, and
+/// leaves some credits for the frames that have been passed on.
+fn rings(
+    registers: Registers,
+    descriptors: Region,
+    pool: Pool,
+) -> Result<(Ring<FEW_RECEIVE>, Ring<TRANSMIT_DESCRIPTORS>), Error> {
+    let room = (descriptors.size() / DESCRIPTOR_SIZE).saturating_sub(TRANSMIT_DESCRIPTORS);
+    let fitting = 1 << room.clamp(FEW_RECEIVE, MOST_RECEIVE).ilog2();
+    // The card wants a multiple of 8.
+    let count = (pool.credits() / 2).next_power_of_two().clamp(8, fitting);
+    let part = |first, count| descriptors.slice(first * DESCRIPTOR_SIZE, count * DESCRIPTOR_SIZE);
+    Ok((
+        Ring::new(registers, RECEIVE, part(0, count)?)?,
+        Ring::new(registers, TRANSMIT, part(count, TRANSMIT_DESCRIPTORS)?)?,
+    ))
+}
+
+impl Card for E1000 {
+    #[inline]
+    fn receive(&mut self) -> Option<Result<Buffer, DropReason>> {
         loop {
             let (mut frame, details) = self.receiving.take_finished()?;
-            if let Some(len) = self.sieve.frame_len(details)
-                && frame.narrow(..len).is_ok()
-            {
+            self.uncounted += 1;
+            let Some(len) = self.sieve.frame_len(details) else {
+                continue;
+            };
+            return Some(len.and_then(|len| {
+                frame.narrow(..len).or(Err(DropReason::Malformed))?;
                 #[allow(unsafe_code, reason = "it spares zeroing each buffer")]
                 // SAFETY: the card has finished with the buffer, and has written these `len` bytes.
                 unsafe {
                     frame.assume_written()
                 };
-                return Some(frame);
-            }
+                Ok(frame)
+            }));
         }
     }
 
-    fn refill(&mut self) {
+    #[inline]
+    fn refill(&mut self) -> bool {
         while self.receiving.room() > 0
             && let Ok(buffer) = self.pool.try_alloc()
+            && let Some(address) = buffer.phys_addr_uninit()
         {
-            self.receiving.lend(buffer.phys_addr_uninit(), buffer, 0);
+            self.receiving.lend(address, buffer, 0);
         }
         self.receiving.announce();
+        self.receiving.room() == 0
     }
 
-    /// Says whether there was any frame.
-    fn transmit(&mut self, tx: &mut Inlet) -> Result<bool, uicom::Error> {
-        let ring = &mut self.transmitting;
-        while ring.take_finished().is_some() {}
-        let taken = tx.take(ring.room(), |frame| {
-            let len = frame.len();
-            if FRAME_LENGTHS.contains(&len) {
-                ring.lend(frame.phys_addr(), frame, TRANSMIT_WHOLE | len as u64);
+    #[inline]
+    fn reclaim(&mut self) -> usize {
+        while self.transmitting.take_finished().is_some() {}
+        self.transmitting.room()
+    }
+
+    #[inline]
+    fn transmit(&mut self, address: u64, frame: Buffer) {
+        let details = TRANSMIT_WHOLE | frame.len() as u64;
+        self.transmitting.lend(address, frame, details);
+    }
+
+    #[inline]
+    fn flush(&mut self, drops: &mut DropCounter) {
+        self.transmitting.announce();
+        if self.uncounted >= UNCOUNTED_FRAMES {
+            self.read_counters(drops);
+        }
+    }
+
+    #[inline]
+    fn has_work(&self, wants_frames: bool) -> bool {
+        wants_frames && self.receiving.finished().is_some()
+            || self.transmitting.finished().is_some()
+    }
+
+    fn arm(&mut self, wants_frames: bool, drops: &mut DropCounter) {
+        let mut wanted = if wants_frames { INT_RXT0 } else { 0 };
+        if !self.transmitting.is_empty() {
+            wanted |= INT_TXDW;
+        }
+        // Asking whether it is ready first spares the system call that an empty poll makes.
+        if self.interrupt.is_ready() && self.interrupt.poll() == Ok(true) {
+            if self.registers.read(ICR) & INT_RXO != 0 {
+                self.read_counters(drops);
             }
-        })?;
-        ring.announce();
-        Ok(taken > 0)
+            (self.interrupt.irq_ack()).expect("it has been acknowledged before");
+        }
+        if core::mem::replace(&mut self.unmasked, wanted) != wanted {
+            self.registers.write(IMC, !wanted);
+            self.registers.write(IMS, wanted);
+        }
+    }
+
+    fn waiting(&self) -> Waiting<'_> {
+        self.interrupt.waiting()
     }
 }
 
@@ -188,37 +242,5 @@ impl Drop for E1000 {
 impl fmt::Debug for E1000 {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "E1000({})", self.device)
-    }
-}
-
-/// The card as a source: it is ready by its descriptors, and the interrupt is only its doorbell.
-struct Events<'a>(&'a mut E1000);
-
-impl Source for Events<'_> {
-    fn is_ready(&mut self) -> bool {
-        let card = &self.0;
-        card.wants_frames && card.receiving.finished().is_some()
-            || card.transmitting.finished().is_some()
-    }
-
-    fn arm(&mut self, _: Arm) {
-        let card = &mut *self.0;
-        let mut wanted = if card.wants_frames { INT_RXT0 } else { 0 };
-        if !card.transmitting.is_empty() {
-            wanted |= INT_TXDW;
-        }
-        if core::mem::replace(&mut card.unmasked, wanted) != wanted {
-            card.registers.write(IMC, !wanted);
-            card.registers.write(IMS, wanted);
-        }
-        // Asking whether it is ready first spares the system call that an empty poll makes.
-        if card.interrupt.is_ready() && card.interrupt.poll() == Ok(true) {
-            card.registers.read(ICR);
-            (card.interrupt.irq_ack()).expect("it has been acknowledged before");
-        }
-    }
-
-    fn waiting(&self) -> Waiting<'_> {
-        self.0.interrupt.waiting()
     }
 }

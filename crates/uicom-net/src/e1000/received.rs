@@ -1,5 +1,6 @@
 //! Which of the descriptors that the card has filled hold a frame.
 
+use crate::DropReason;
 use crate::frames::FRAME_LENGTHS;
 
 /// In the details of a descriptor: it ends its frame, and the frame's faults.
@@ -14,15 +15,18 @@ pub(super) struct Sieve {
 }
 
 impl Sieve {
-    /// The length of the descriptor's frame, if it holds a whole and sound one.
+    /// The length of the frame that the descriptor ends, if it ends one.
     #[inline]
-    pub(super) fn frame_len(&mut self, details: u64) -> Option<usize> {
+    pub(super) fn frame_len(&mut self, details: u64) -> Option<Result<usize, DropReason>> {
         // The end of a frame that took several buffers looks like a frame, with a header of its
         // sender's choice.
         let is_rest = core::mem::replace(&mut self.in_frame, details & END == 0);
-        let is_sound = details & (END | ERRORS) == END;
         let len = usize::from(details as u16);
-        (is_sound && !is_rest && FRAME_LENGTHS.contains(&len)).then_some(len)
+        (!self.in_frame).then(|| match details & ERRORS {
+            0 if !is_rest && FRAME_LENGTHS.contains(&len) => Ok(len),
+            0 => Err(DropReason::Malformed),
+            _ => Err(DropReason::BadChecksum),
+        })
     }
 }
 
@@ -32,7 +36,7 @@ mod tests {
 
     fn lengths<const N: usize>(descriptors: [u64; N]) -> [Option<usize>; N] {
         let mut sieve = Sieve::default();
-        descriptors.map(|details| sieve.frame_len(details))
+        descriptors.map(|details| sieve.frame_len(details)?.ok())
     }
 
     #[test]

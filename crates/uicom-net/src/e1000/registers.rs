@@ -19,6 +19,7 @@ pub(super) const ICR: Register = Register(0x00c0);
 pub(super) const IMS: Register = Register(0x00d0);
 pub(super) const IMC: Register = Register(0x00d8);
 pub(super) const INT_TXDW: u32 = 1 << 0;
+pub(super) const INT_RXO: u32 = 1 << 6;
 pub(super) const INT_RXT0: u32 = 1 << 7;
 
 pub(super) const RCTL: Register = Register(0x0100);
@@ -37,6 +38,11 @@ pub(super) const TCTL_COLLISIONS: u32 = 0x0f << 4 | 0x40 << 12;
 pub(super) const TIPG: Register = Register(0x0410);
 /// The gaps between frames on copper.
 pub(super) const TIPG_COPPER: u32 = 10 | 8 << 10 | 6 << 20;
+
+/// Counts of frames that had a bad checksum, found no room, or had a bad length.
+pub(super) const CRCERRS: Register = Register(0x4000);
+pub(super) const MPC: Register = Register(0x4010);
+pub(super) const RLEC: Register = Register(0x4040);
 
 /// The registers of one ring of descriptors.
 #[derive(Clone, Copy)]
@@ -67,7 +73,7 @@ pub(super) struct Registers(Region);
 
 impl Registers {
     pub(super) fn new(region: Region) -> Result<Self, AccessError> {
-        region.read::<u32>(TRANSMIT.tail.0)?;
+        region.read::<u32>(RLEC.0)?;
         let writable = region.is_writable().then_some(Self(region));
         writable.ok_or(AccessError::ReadOnly)
     }

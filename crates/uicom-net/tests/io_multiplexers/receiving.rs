@@ -134,7 +134,10 @@ fn a_client_that_crashes_loses_its_frames_and_comes_back() {
 fn a_client_that_is_not_listed_is_turned_away() {
     let rig = Rig::new();
     let mut stranger = FrameReceiver::new(rig.system.domain("c").connect("rx").unwrap());
-    assert_eq!(stranger.recv_until(PATIENCE).unwrap_err(), Error::Closed);
+    assert_eq!(
+        stranger.recv_until(PATIENCE).unwrap_err(),
+        Error::PeerMisbehaved
+    );
 }
 
 #[test]
