@@ -1,5 +1,6 @@
 //! A `<device>` grant: how a system file chooses a device, and what its driver is told of it.
 
+#[cfg(feature = "alloc")]
 use alloc::{string::String, vec::Vec};
 use core::fmt;
 use core::ops::RangeInclusive;
@@ -20,6 +21,7 @@ pub const VIRTIO_TYPES: [(&str, u16); 4] =
 ///
 /// The candidates are the machine's virtio devices of that type, and then its PCI functions with
 /// each of those ids, each group in order of address.
+#[cfg(feature = "alloc")]
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Device {
     /// Unique in its protection domain.
@@ -41,6 +43,7 @@ pub struct Device {
 }
 
 /// What is asked for, as it follows "the machine has no".
+#[cfg(feature = "alloc")]
 impl fmt::Display for Device {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let virtio = VIRTIO_TYPES.iter().find(|it| Some(it.1) == self.virtio);
