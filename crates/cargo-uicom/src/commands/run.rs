@@ -3,6 +3,7 @@
 use std::io::{self, Write};
 use std::net::{Ipv4Addr, SocketAddrV4};
 use std::num::NonZeroU32;
+use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::{Result, bail, ensure};
@@ -33,6 +34,9 @@ pub(crate) struct Run {
     /// Add a network card, and pass a port of 127.0.0.1 to the guest, such as tcp:8080:80
     #[arg(long, value_name = "tcp|udp:HOST:GUEST", value_parser = forward)]
     forward: Vec<Forward>,
+    /// Attach this file as a disk, on QEMU or the host. One that is missing is made, with 64 MiB
+    #[arg(long, value_name = "FILE")]
+    disk: Option<PathBuf>,
     /// Start stopped, in GDB, with the symbols of every program on QEMU. On the host, name one
     /// protection domain
     #[arg(
@@ -83,6 +87,7 @@ impl Run {
         }
         machine.cores = self.cores.or(machine.cores);
         machine.memory = self.memory.map_or(machine.memory, NonZeroU32::get);
+        machine.disk = self.disk;
         if !self.forward.is_empty() {
             let network = machine.network.get_or_insert_default();
             network.forwards.extend(self.forward);

@@ -19,6 +19,7 @@ use anyhow::{Context, Result, ensure};
 use uicom_host::internal::{Launcher, supervise};
 use uicom_plan::system::PdId;
 
+use super::disk;
 use crate::files::file_name;
 use crate::image::Image;
 use crate::machine::Machine;
@@ -46,6 +47,7 @@ struct Programs {
     paths: Vec<PathBuf>,
     runner: Vec<String>,
     env: BTreeMap<String, String>,
+    disk: Option<PathBuf>,
     /// The protection domain that is yet to wait for a debugger.
     debugged: Option<PdId>,
     state: Arc<State>,
@@ -73,6 +75,7 @@ impl Processes {
             paths: write_programs(image, directory)?,
             runner,
             env: machine.env.clone(),
+            disk: machine.disk.is_some().then(|| directory.join(disk::LINK)),
             debugged: machine.debugged,
             state: state.clone(),
         };
@@ -158,6 +161,10 @@ impl Launcher for Programs {
             }
         };
         command.envs(&self.env);
+        match &self.disk {
+            Some(path) => command.env(disk::VARIABLE, path),
+            None => command.env_remove(disk::VARIABLE),
+        };
         if self.debugged == Some(pd) {
             let tool = libc::c_ulong::from(std::process::id());
             // Where only ancestors may trace a process, this lets our other children do so. It fails

@@ -3,6 +3,7 @@
 pub(crate) mod board;
 mod bochs;
 mod datagrams;
+mod disk;
 mod linux;
 mod qemu;
 mod relay;
@@ -17,6 +18,7 @@ use anyhow::{Context, Result, ensure};
 use uicom_kernel::MAX_CORES;
 use uicom_plan::protocol::MAX_STACK_BYTES;
 
+pub(crate) use disk::Disk;
 pub(crate) use linux::Processes;
 pub(crate) use relay::Relay;
 pub(crate) use reservation::Reservation;

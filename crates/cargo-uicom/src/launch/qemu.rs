@@ -9,7 +9,7 @@ use anyhow::{Result, ensure};
 use uicom_system::board::Arch;
 
 use super::relay::Relay;
-use super::{board, datagrams};
+use super::{board, datagrams, disk};
 use crate::files::{KERNEL_FILE, MODULE_FILE};
 use crate::image::Image;
 use crate::machine::{Machine, Medium, Network};
@@ -65,6 +65,9 @@ pub(super) fn command(
         }
         _ => add_pc(&mut qemu, machine, image, directory)?,
     }
+    if machine.disk.is_some() {
+        add_disk(&mut qemu, image);
+    }
     let network = machine.network.as_ref();
     let relay = network.map_or(Ok(None), |network| add_network(&mut qemu, network, sockets))?;
     qemu.args(&machine.qemu_args);
@@ -109,6 +112,21 @@ fn add_pc(qemu: &mut Command, machine: &Machine, image: &Image, directory: &Path
         ]),
     };
     Ok(())
+}
+
+/// The file is the disk byte for byte, and the guest's flushes reach the host's own disk.
+fn add_disk(qemu: &mut Command, image: &Image) {
+    let file = format!("driver=file,node-name=disk-file,filename={}", disk::LINK);
+    let device = match image.microkit() {
+        Some(microkit) if microkit.config().arch != Arch::X86_64 => {
+            qemu.args(["-global", "virtio-mmio.force-legacy=false"]);
+            "virtio-blk-device,bus=virtio-mmio-bus.0"
+        }
+        _ => "virtio-blk-pci,addr=4,disable-legacy=on",
+    };
+    // By default, QEMU pauses the guest when the host's disk is full.
+    let device = format!("{device},id=disk,drive=disk-file,werror=report");
+    qemu.args(["-blockdev", &file, "-device", &device]);
 }
 
 fn add_network(

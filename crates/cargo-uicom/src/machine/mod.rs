@@ -34,6 +34,8 @@ pub struct Machine {
     pub quantum: u8,
     /// An Intel e1000 network card, if there is to be one.
     pub network: Option<Network>,
+    /// The file that is its disk, which is made if it is missing. Bochs cannot have one.
+    pub disk: Option<PathBuf>,
     /// The file for Bochs's step profile, which `bochs/06-profiler.patch` describes.
     #[doc(hidden)]
     pub step_profile: Option<PathBuf>,
@@ -76,6 +78,7 @@ impl Machine {
             stop_after: None,
             quantum: 1,
             network: None,
+            disk: None,
             step_profile: None,
             medium: None,
             uefi: false,
@@ -97,6 +100,10 @@ impl Machine {
             Emulator::Bochs => within("memory", self.memory, BOCHS_MEMORY, " MiB on Bochs")?,
             Emulator::Qemu => within("memory", self.memory, MEMORY, " MiB")?,
         }
+        ensure!(
+            self.disk.is_none() || self.emulator != Emulator::Bochs,
+            "Bochs has no virtio, so it cannot attach a disk; use --machine qemu or host"
+        );
         within("quantum", self.quantum, QUANTUM, "")?;
         ensure!(!self.timeout.is_zero(), "timeout must be more than 0");
         (self.network.as_ref()).map_or(Ok(()), |network| check_network(network, self.emulator))

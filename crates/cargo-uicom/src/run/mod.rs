@@ -24,7 +24,7 @@ pub use outcome::{Ending, GuestTest, Metric, Outcome};
 use transcript::{Heard, Source, Transcript, printable};
 
 use crate::image::Image;
-use crate::launch::{Processes, Relay};
+use crate::launch::{Disk, Processes, Relay};
 use crate::machine::{Emulator, Machine};
 use crate::process::Log;
 use crate::setup;
@@ -46,6 +46,7 @@ pub struct Run<'a> {
     emulation: Option<Emulation>,
     /// After the emulation, so that they are dropped later.
     _relays: Vec<Relay>,
+    _disk: Option<Disk>,
     log: Log,
     deadline: Instant,
     /// Whether the root task has been told to stop.
@@ -85,8 +86,10 @@ impl Image {
         let mut machine = machine.clone();
         let serial = listener.local_addr()?;
         let log = Log::create(files.path().join("emulator.log"))?;
+        machine.check()?;
+        let attach = |path| Disk::attach(path, files.path());
+        let disk = machine.disk.as_deref().map(attach).transpose()?;
         let (emulation, relays) = if is_for_linux {
-            machine.check()?;
             let processes = Processes::start(self, &machine, files.path(), serial)?;
             (Emulation::of(processes, &listener)?, Vec::new())
         } else {
@@ -102,6 +105,7 @@ impl Image {
             image: self,
             emulation: Some(emulation),
             _relays: relays,
+            _disk: disk,
             log,
             deadline: Instant::now()
                 .checked_add(machine.timeout)

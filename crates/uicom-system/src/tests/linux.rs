@@ -40,6 +40,13 @@ fn every_device_is_refused_in_the_name_of_linux() {
 }
 
 #[test]
+fn the_memory_for_an_optional_device_is_accepted() {
+    let device = r#"<device name="disk" virtio="block" optional="true" />"#;
+    let pool = r#"<pool name="p" buffer_size="64" contiguous="true"><member pd="pd" credits="1" /></pool>"#;
+    assert_eq!(messages("", device, pool), "");
+}
+
+#[test]
 fn a_budget_is_said_to_have_no_effect() {
     let said = messages(r#"budget="1000" period="2000""#, "", "");
     assert!(said.contains("warning: Linux does not limit"), "{said}");
