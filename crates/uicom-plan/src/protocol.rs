@@ -93,6 +93,9 @@ pub enum Request<'a> {
     /// with which either thread can interrupt the main thread on the root's line. Asking again
     /// only changes the address.
     InstallHandler(u64),
+    /// Has the kernel post each of the sender's device interrupts as a user interrupt on its line,
+    /// or with `false` signal [`slot::WAKE`] again.
+    Forward(bool),
     /// Lets a domain that has installed a handler tick from its core's timer, through
     /// [`slot::UINTR_IRQ`], on the timer's line. Gives an `Option<u64>`: the index with which it
     /// posts each next tick, if the system file grants that and the CPU delivers its interrupts.
@@ -108,6 +111,8 @@ pub enum Request<'a> {
     Channel(u8),
     /// Looks up an interrupt by id. Gives an [`Irq`].
     Irq(u8),
+    /// Acknowledges an interrupt whose [`Irq::handler`] is the root.
+    Acknowledge(u8),
     /// Looks up a range of I/O ports by id. Gives an [`IoPorts`].
     IoPorts(u8),
     /// Looks up a device by name, and makes it ready. Gives a [`Found`](crate::device::Found).
@@ -332,7 +337,8 @@ pub struct Channel {
 /// A device interrupt. It rings the line of its id.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Irq {
-    /// The slot of its IRQHandler, for acknowledging it.
+    /// The slot of its IRQHandler, for acknowledging it. It is [`slot::ROOT`] for a pin that
+    /// several devices share.
     pub handler: u64,
     /// The CPU's vector, which is the data of an MSI.
     pub cpu_vector: u8,

@@ -511,6 +511,19 @@ impl System {
         (usize::from(self[pd].max_connections) + spare).min(MAX_CONNECTIONS.into()) as u16
     }
 
+    /// Whether any protection domain has a `<device>`.
+    pub fn has_devices(&self) -> bool {
+        self.pds.iter().any(|pd| !pd.devices.is_empty())
+    }
+
+    /// Whether an `<irq>` has this pin of the first I/O APIC.
+    pub fn names_pin(&self, wanted: u8) -> bool {
+        let mut irqs = self.pds.iter().flat_map(|pd| &pd.irqs);
+        irqs.any(
+            |irq| matches!(irq.source, IrqSource::IoApic { ioapic: 0, pin, .. } if pin == wanted),
+        )
+    }
+
     /// Whether `region` is written as only memory can be: prefilled, or through the cache.
     pub fn must_be_ram(&self, region: RegionId) -> bool {
         let mut maps = self.pds.iter().flat_map(|pd| &pd.maps);

@@ -22,6 +22,7 @@ mod local;
 mod lookup;
 mod machine;
 mod memory;
+mod pci;
 mod pool;
 mod postmortem;
 mod region;

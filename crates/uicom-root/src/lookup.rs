@@ -1,6 +1,6 @@
 //! Tells a protection domain where to find what the system file grants it.
 
-use uicom_plan::boot::Span;
+use uicom_plan::boot::{Span, slot};
 use uicom_plan::protocol::{Channel, IoPorts, Irq, Refusal, Region};
 use uicom_plan::system::PdId;
 
@@ -35,14 +35,18 @@ impl Root {
     }
 
     pub(crate) fn irq(&self, pd: PdId, id: u8) -> Result<Irq, Refusal> {
-        let mut irqs = self.system[pd].irqs.iter().zip(&self[pd].interrupts);
-        let (_, interrupt) = irqs
-            .find(|(irq, _)| irq.id == id)
-            .ok_or_else(|| self.not_granted(pd, format_args!("interrupt {id}")))?;
-        Ok(Irq {
-            handler: signal_slot(id),
-            cpu_vector: interrupt.cpu_vector(),
-        })
+        let is_device = self.system[pd].devices.iter().any(|it| it.channel == id);
+        match self.interrupts(&self[pd]).find(|&(own, _)| own == id) {
+            Some((_, interrupt)) => Ok(Irq {
+                handler: signal_slot(id),
+                cpu_vector: interrupt.cpu_vector(),
+            }),
+            None if is_device => Ok(Irq {
+                handler: slot::ROOT,
+                cpu_vector: 0,
+            }),
+            None => Err(self.not_granted(pd, format_args!("interrupt {id}"))),
+        }
     }
 
     pub(crate) fn io_ports(&self, pd: PdId, id: u8) -> Result<IoPorts, Refusal> {

@@ -87,6 +87,7 @@ impl Root {
             Request::MapStack(len) => Reply::new(self[pd].running_mut().map_stack(len)),
             Request::UnmapStack(start) => Reply::new(self[pd].running_mut().unmap_stack(start)),
             Request::InstallHandler(entry) => Reply::new(self[pd].install_handler(entry)),
+            Request::Forward(wanted) => Reply::new(self.forward_interrupts(pd, wanted)),
             Request::CoreTimer => Reply::new(self[pd].grant_core_timer()),
             Request::Divert(entry) => Reply::new(self[pd].running().divert(entry)),
 
@@ -94,7 +95,9 @@ impl Root {
             Request::Channel(id) => Reply::new(self.channel(pd, id)),
             Request::Irq(id) => Reply::new(self.irq(pd, id)),
             Request::IoPorts(id) => Reply::new(self.io_ports(pd, id)),
-            Request::Device(_) | Request::Config(_) => Reply::new(Err::<(), _>(Refusal::Invalid)),
+            Request::Acknowledge(id) => Reply::new(self.acknowledge(pd, id)),
+            Request::Device(name) => Reply::new(self.device(pd, name)),
+            Request::Config(access) => Reply::new(self.access_config(pd, access)),
             Request::FindPool(name) => Reply::new(self.find_pool(pd, name)),
             Request::Pool(number) => Reply::new(self.pool(pd, number)),
 

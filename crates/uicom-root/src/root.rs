@@ -10,7 +10,7 @@ use uicom_plan::image::Image;
 use uicom_plan::needs::Needs;
 use uicom_plan::report::ASK_WAITS;
 use uicom_plan::supervision::{Ledger, Run, report_waits};
-use uicom_plan::system::{IrqSource, PdId};
+use uicom_plan::system::PdId;
 
 use crate::broker::Broker;
 use crate::domain::{Domain, Instance, State};
@@ -19,6 +19,7 @@ use crate::machine::console::{self, say};
 use crate::machine::interrupt::{self, Interrupt};
 use crate::machine::{Machine, clock};
 use crate::memory::{self, Object, Slot, Space};
+use crate::pci::Pci;
 use crate::pool::Pool;
 use crate::postmortem::Cause;
 use crate::region::{self, Region};
@@ -28,6 +29,7 @@ use crate::{entry, init_thread};
 // The badges of the root's own interrupts.
 const TIMER: Badge = 1 << 0;
 const SERIAL: Badge = 1 << 1;
+const SHARED_PIN: Badge = 1 << 2;
 
 pub(crate) struct Root {
     pub(crate) system: &'static System,
@@ -36,6 +38,7 @@ pub(crate) struct Root {
     pub(crate) domains: Vec<Domain>,
     pub(crate) regions: Vec<Region>,
     pub(crate) pools: &'static [Pool],
+    pub(crate) pci: Pci,
     pub(crate) broker: Broker,
     pub(crate) timer: Timer,
     pub(crate) ledger: Ledger,
@@ -86,7 +89,7 @@ impl Root {
             Ok::<_, BootError>(interrupt)
         };
         let alarm = Interrupt::without_source()?;
-        let serial_pin = system.console.pin.filter(|&pin| !is_claimed(system, pin));
+        let serial_pin = system.console.pin.filter(|&pin| !system.names_pin(pin));
         let serial = serial_pin.map(listen).transpose()?;
         if serial.is_some() {
             console::interrupt_on_receive();
@@ -96,6 +99,7 @@ impl Root {
             Domain::new(image, id, &machine, &regions).building("protection domain", &spec.name)
         });
         let domains: Vec<_> = domains.collect::<Result<_, _>>()?;
+        let pci = Pci::new(info, system, &own_space, interrupts.cap(), SHARED_PIN)?;
         let wake_main = Slot::minted(interrupts.cap(), CapRights::WRITE, TIMER)?;
         let timer = Timer::start(machine.clock, alarm, wake_main, &domains, &own_space)?;
         let mut root = Self {
@@ -104,6 +108,7 @@ impl Root {
             domains,
             regions,
             pools,
+            pci,
             broker: Broker::default(),
             timer,
             ledger: Ledger::new(|time| machine.clock.ticks(time), system.pds.len()),
@@ -140,6 +145,9 @@ impl Root {
             if message.is_ipc() {
                 self.serve(&message);
                 continue;
+            }
+            if message.badge() & SHARED_PIN != 0 {
+                self.on_shared_pin();
             }
             if message.badge() & TIMER != 0 {
                 self.on_timer();
@@ -190,11 +198,6 @@ impl Root {
             entry::halt(end.verdict, &end.reason);
         }
     }
-}
-
-fn is_claimed(system: &System, wanted: u8) -> bool {
-    let mut irqs = system.pds.iter().flat_map(|pd| &pd.irqs);
-    irqs.any(|irq| matches!(irq.source, IrqSource::IoApic { ioapic: 0, pin, .. } if pin == wanted))
 }
 
 impl Index<PdId> for Root {

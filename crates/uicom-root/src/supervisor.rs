@@ -43,6 +43,7 @@ impl Root {
     fn reclaim(&mut self, pd: PdId, ending: Ending, next: State) {
         // Peers are told only once it can write nothing more.
         self[pd].instance().inspect(|instance| instance.stop());
+        self.pci.stop(pd, self.machine.clock);
         self.timer.forget(pd);
         (self.run.borrow_mut()).report_unread_at_end(self, pd, ending == Ending::Exited);
         self.reclaim_buffers(pd);

@@ -3,14 +3,15 @@
 use sel4_abi::numbers::syscall::CALL;
 use sel4_abi::{CapRights, MessageInfo, UserContext, cap};
 use uicom_plan::boot::{CALL_BADGE, CALLEE_GONE, THREADS, slot};
-use uicom_plan::protocol::Doorbell;
+use uicom_plan::protocol::{Doorbell, Refusal};
 use uicom_plan::system::{ChannelEnd, PdId};
 
 use super::cspace::{CSpace, call_slot, io_ports_slot, signal_slot};
 use super::{Domain, Sender, is_rung_by};
 use crate::error::Exhausted;
-use crate::init_thread;
+use crate::machine::interrupt::Interrupt;
 use crate::root::Root;
+use crate::{init_thread, pci};
 
 const SYSCALL_INSTRUCTION: &[u8] = &[0x0f, 0x05];
 
@@ -55,7 +56,8 @@ pub(super) fn fill(cspace: &CSpace, root: &Root, domain: &Domain) -> Result<(), 
             grant_call(cspace, own, peer, other);
         }
     }
-    for ports in &domain.spec.io_ports {
+    let ports = (domain.spec.io_ports.iter()).filter_map(|&it| pci::directly_reachable(system, it));
+    for ports in ports.chain(root.pci.io_ports(pd)) {
         let range = cap::IoPort::range(ports.first, ports.last);
         cspace.grant(
             io_ports_slot(ports.id),
@@ -64,11 +66,11 @@ pub(super) fn fill(cspace: &CSpace, root: &Root, domain: &Domain) -> Result<(), 
             range,
         );
     }
-    for (irq, interrupt) in domain.spec.irqs.iter().zip(&domain.interrupts) {
+    for (id, interrupt) in root.interrupts(domain) {
         // An earlier instance may have pointed it elsewhere, or left it masked.
-        interrupt.signal(domain.wake.cap(), domain.badge_of_id(irq.id))?;
+        interrupt.signal(domain.wake.cap(), domain.badge_of_id(id))?;
         interrupt.unmask();
-        cspace.grant(signal_slot(irq.id), interrupt.handler(), CapRights::ALL, 0);
+        cspace.grant(signal_slot(id), interrupt.handler(), CapRights::ALL, 0);
     }
     Ok(())
 }
@@ -84,6 +86,29 @@ fn grant_call(cspace: &CSpace, own: ChannelEnd, callee: &Domain, other: ChannelE
 }
 
 impl Root {
+    /// The interrupts whose IRQHandlers `domain` gets, each with its channel id.
+    pub(crate) fn interrupts<'a>(
+        &'a self,
+        domain: &'a Domain,
+    ) -> impl Iterator<Item = (u8, &'a Interrupt)> {
+        let ids = domain.spec.irqs.iter().map(|irq| irq.id);
+        (ids.zip(&domain.interrupts)).chain(self.pci.interrupts(domain.id))
+    }
+
+    /// Has the kernel post each of those to `pd` as a user interrupt, or signal it as at first.
+    pub(crate) fn forward_interrupts(&self, pd: PdId, wanted: bool) -> Result<(), Refusal> {
+        let domain = &self[pd];
+        let receiver = domain.receiver.as_ref().ok_or(Refusal::NoUintr)?;
+        for (id, interrupt) in self.interrupts(domain) {
+            let badge = domain.badge_of_id(id);
+            match wanted {
+                true => receiver.forward(interrupt, badge.ilog2() as u8)?,
+                false => interrupt.signal(domain.wake.cap(), badge)?,
+            }
+        }
+        Ok(())
+    }
+
     /// Lets those that may call `callee` do so again, after it was down.
     pub(crate) fn restore_calls(&self, callee: PdId) {
         for (own, other) in self.system.channels_of(callee) {

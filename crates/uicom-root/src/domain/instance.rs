@@ -82,6 +82,8 @@ pub(crate) struct Instance {
     heap: Option<Mapping>,
     _program: Vec<Mapping>,
     _regions: Vec<Mapping>,
+    /// Those of its devices, in order.
+    pub(crate) registers: Vec<Mapping>,
     pub(crate) pools: Vec<PoolView>,
     pub(crate) space: Space,
     drawn: Option<Drawn>,
@@ -151,6 +153,7 @@ impl Instance {
                 .transpose()?,
             _program: domain.program.map_into(&space)?,
             _regions: regions.collect::<Result<_, _>>()?,
+            registers: root.pci.map_into(domain.id, &space)?,
             pools: root.map_pools(domain.id, &space)?,
             space,
             drawn: None,

@@ -145,6 +145,14 @@ impl Domain {
         }
     }
 
+    /// Rings the line of an interrupt that the root has taken for it. `spare` is left empty.
+    pub(crate) fn notify(&self, id: u8, spare: &Slot) {
+        let (path, wake) = (spare.path(), Slot::path_of(self.wake.cap()));
+        (path.mint(wake, CapRights::WRITE, self.badge_of_id(id))).expect("the slot is empty");
+        cap::Notification::signal(spare.cap());
+        path.delete().expect("the slot exists");
+    }
+
     /// The badge with which [`wake`](Self::wake) rings the line of a channel or interrupt.
     fn badge_of_id(&self, id: u8) -> u64 {
         1 << self.lines.of_id(id).expect("each id has a line")

@@ -77,6 +77,15 @@ impl Receiver {
             .expect("none of the three is in use");
     }
 
+    /// Has the kernel post a device's interrupt on `line`, in place of signalling a Notification.
+    pub(crate) fn forward(&self, interrupt: &Interrupt, line: u8) -> Result<(), Exhausted> {
+        let sender = Slot::new()?;
+        mint(&sender, self, line);
+        let forwarded = (interrupt.handler()).irq_handler_set_notification(sender.cap());
+        forwarded.expect("the capability can send");
+        Ok(())
+    }
+
     fn notif(&self) -> UintrNotif {
         // SAFETY: `self` owns the slot, and each caller has done with the result before it returns.
         unsafe { UintrNotif::from_cptr(self.0.cap().bits()) }.expect("the kernel has made one")

@@ -210,6 +210,18 @@ impl Mapping {
         &self.frames
     }
 
+    /// Makes the pages at these offsets read-only and uncached. The frames must be small, and shared.
+    pub(crate) fn protect_registers(&self, offsets: Range<u64>) {
+        let (top, page) = (Space(self.space.clone()).cap(), PageSize::Small.bytes());
+        for offset in offsets.step_by(page as usize) {
+            let frame: cap::Page = self.copies[(offset / page) as usize].cap();
+            let (vaddr, rights) = ((self.start + offset) as usize, CapRights::READ);
+            (frame.frame_unmap())
+                .and_then(|()| frame.frame_map(top, vaddr, rights, VmAttributes::Uncacheable))
+                .expect("the frame was mapped there");
+        }
+    }
+
     /// The aligned word at `vaddr`, if this mapping holds it.
     pub(crate) fn read_word(&self, vaddr: u64) -> Option<u64> {
         let offset = vaddr.checked_sub(self.start)?;

@@ -6,7 +6,7 @@ use core::time::Duration;
 
 use sel4_abi::cap::{Endpoint, IrqHandler, Notification};
 use sel4_abi::{Cap, Message};
-use uicom_plan::boot::{CALL_BADGE, Doing};
+use uicom_plan::boot::{CALL_BADGE, Doing, slot};
 use uicom_plan::protocol::{self, Refusal, Request};
 
 use super::sleep::Sleep;
@@ -73,6 +73,9 @@ pub(crate) fn call(id: u8, message: &MessageInfo) -> Result<MessageInfo, Cause> 
 #[inline]
 pub(crate) fn irq_ack(id: u8) -> Result<(), Refusal> {
     let handler: IrqHandler = IRQ_HANDLERS.get(id, |id| Ok(Some(ask_irq(id)?.handler)))?;
+    if handler.bits() == slot::ROOT {
+        return client::ask(&Request::Acknowledge(id));
+    }
     handler.irq_handler_ack().or(Err(Refusal::Invalid))
 }
 

@@ -16,7 +16,9 @@ use super::delivery::{self, interrupt, relay};
 use super::platform::Sel4;
 use super::sleep::Sleep;
 use super::state::{self, BELLS};
-use super::{boot, channels, client, clock, connect, counters, critical, park, pool, slots};
+use super::{
+    boot, channels, client, clock, config_ports, connect, counters, critical, park, pool, slots,
+};
 use crate::bits::bits;
 use crate::counters::Counters;
 use crate::microkit::message::MessageInfo;
@@ -95,6 +97,9 @@ impl Backend for Domain {
 
     #[inline]
     fn read_port(slot: u64, port: u16, len: usize) -> Option<u32> {
+        if config_ports::takes(port, len) {
+            return config_ports::access(port, len, None);
+        }
         let cap: IoPort = slots::named(slot);
         match len {
             1 => cap.ioport_in8(port).map(u32::from).ok(),
@@ -105,6 +110,9 @@ impl Backend for Domain {
 
     #[inline]
     fn write_port(slot: u64, port: u16, len: usize, value: u32) -> Option<()> {
+        if config_ports::takes(port, len) {
+            return config_ports::access(port, len, Some(value)).map(drop);
+        }
         let cap: IoPort = slots::named(slot);
         match len {
             1 => cap.ioport_out8(port, value as u8).ok(),

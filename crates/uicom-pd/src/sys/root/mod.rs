@@ -5,6 +5,7 @@
 mod activity;
 mod address;
 mod channels;
+mod config_ports;
 mod context;
 mod counters;
 mod critical;
