@@ -5,8 +5,9 @@ use std::fs;
 use std::io::Write;
 use std::process::Command;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, ensure};
 use bench_harness::profiler::label;
+use cargo_uicom::profile::counts::{self, KERNEL, Space, Windows};
 use cargo_uicom::{Place, Project, Symbols};
 use indexmap::IndexMap;
 
@@ -14,8 +15,6 @@ use crate::boots::{Boot, Purpose, Selection};
 use crate::results::{BOCHS, Number};
 use crate::tables::Table;
 
-/// Lower addresses are a program's.
-const KERNEL: u64 = 1 << 63;
 /// A row with fewer steps than this in each sample, such as a timer tick's, is only summed.
 const RARE: f64 = 0.25;
 
@@ -28,43 +27,6 @@ pub(crate) enum Detail {
     Inlined,
     /// An instruction, in order of address; needs objdump
     Instruction,
-}
-
-/// What Bochs wrote.
-#[derive(Default)]
-struct Counts {
-    /// The position in the system file of the domain that has each page table.
-    spaces: HashMap<u64, usize>,
-    windows: HashMap<u32, Windows>,
-}
-
-#[derive(Default)]
-struct Windows {
-    count: u64,
-    /// By core, page table and address: all steps, and those that a string instruction was charged.
-    steps: BTreeMap<(u32, u64, u64), [u64; 2]>,
-}
-
-fn parse(text: &str) -> Result<Counts> {
-    let (mut counts, mut case) = (Counts::default(), 0);
-    let hex = |field| u64::from_str_radix(field, 16);
-    for line in text.lines() {
-        match line.split(' ').collect::<Vec<_>>()[..] {
-            ["space", table, pd] => _ = counts.spaces.insert(hex(table)?, pd.parse()?),
-            ["start", label] => case = label.parse()?,
-            ["steps", core, table, address, steps, in_strings] => {
-                let address = hex(address)?;
-                let table = if address < KERNEL { hex(table)? } else { 0 };
-                let all = &mut counts.windows.entry(case).or_default().steps;
-                let sums = all.entry((core.parse()?, table, address)).or_default();
-                sums[0] += steps.parse::<u64>()?;
-                sums[1] += in_strings.parse::<u64>()?;
-            }
-            ["stop"] => counts.windows.entry(case).or_default().count += 1,
-            _ => bail!("Bochs's profile has the line {line:?}"),
-        }
-    }
-    Ok(counts)
 }
 
 struct Program<'a> {
@@ -134,7 +96,7 @@ pub(crate) fn run(project: &Project, selection: &Selection, detail: Detail) -> R
         let file = tempfile::NamedTempFile::new()?;
         let log = boot.run(selection.iterations, Some(file.path()))?;
         let results = crate::log::read(&log, BOCHS)?;
-        let counts = parse(&fs::read_to_string(file.path())?)?;
+        let counts = counts::read(&fs::read_to_string(file.path())?)?;
 
         let kernel = fs::read(boot.image.kernel().elf())?;
         let programs = [("kernel", &kernel[..])].into_iter();
@@ -142,12 +104,12 @@ pub(crate) fn run(project: &Project, selection: &Selection, detail: Detail) -> R
         let programs = programs.map(|program| Program::new(program, detail));
         let programs: Vec<_> = programs.collect::<Result<_>>()?;
         for (name, case) in &results.cases {
-            let Some(windows) = counts.windows.get(&label(name)) else {
+            let Some(windows) = counts.get(&label(name)) else {
                 continue;
             };
             found = true;
             println!("\n{name}: p50 {}. {}", case.p50, results.heading());
-            let table = tabulate(windows, &counts.spaces, &programs, detail)?;
+            let table = tabulate(windows, &programs, detail)?;
             println!("{}\n{}", table.title, table.text());
         }
     }
@@ -156,22 +118,18 @@ pub(crate) fn run(project: &Project, selection: &Selection, detail: Detail) -> R
 }
 
 /// `programs` holds the kernel, the root task, then each domain.
-fn tabulate(
-    windows: &Windows,
-    spaces: &HashMap<u64, usize>,
-    programs: &[Program<'_>],
-    detail: Detail,
-) -> Result<Table> {
+fn tabulate(windows: &Windows, programs: &[Program<'_>], detail: Detail) -> Result<Table> {
     let mut cores = BTreeMap::<_, IndexMap<_, [f64; 2]>>::new();
-    for (&(core, table, address), &steps) in &windows.steps {
-        let program = match spaces.get(&table) {
+    for (&(core, space, address), &steps) in &windows.steps {
+        let program = match space {
             _ if address >= KERNEL => Some(&programs[0]),
-            Some(position) => programs.get(2 + position),
-            None => Some(&programs[1]).filter(|_| programs.len() == 2),
+            Space::Pd(position) => programs.get(2 + position),
+            Space::Supervisor => programs.get(1),
+            Space::Unnamed => Some(&programs[1]).filter(|_| programs.len() == 2),
         };
         let cells = match program {
             Some(program) => program.describe(address, detail)?,
-            None => ["", "", "", "the root task, or a domain that has not joined"].map(Into::into),
+            None => ["", "", "", "a program without uicom's runtime"].map(Into::into),
         };
         let sums = cores.entry(core).or_default().entry(cells).or_default();
         *sums = add(

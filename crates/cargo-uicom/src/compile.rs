@@ -3,9 +3,11 @@
 mod flags;
 pub(crate) mod linux_calls;
 pub(crate) mod messages;
+mod paths;
 pub(crate) mod target;
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::os::unix::fs::symlink;
 use std::path::Path;
 use std::process::Command;
 use std::{env, fs};
@@ -15,8 +17,8 @@ use cargo_metadata::{DependencyKind, Package};
 use uicom_system::Description;
 use uicom_system::Platform;
 
-use crate::origin::dependency_on;
-use crate::package::{binaries, binary_name};
+use crate::origin::{at_path, dependency_on};
+use crate::package::{binaries, binary_name, directory_of};
 use crate::process::cargo;
 use crate::project::Project;
 use crate::setup::cache::lock;
@@ -38,6 +40,10 @@ const DEBUGGER_PROFILE: &[&str] = &["debug=true", "package.'*'.debug='limited'"]
 /// The library that a platform's first program is made of, and that program.
 const ROOT_TASK: (&str, &str) = ("uicom-root", "uicom-root-task");
 const SUPERVISOR: (&str, &str) = ("uicom-supervisor", "uicom-supervisor-program");
+
+/// Leads from such a program's package to the project. Cargo mixes the absolute path of any package
+/// outside a workspace into its symbols, so the image would depend on where the project lies.
+const WORKSPACE_LINK: &str = "project";
 
 impl Project {
     /// Cargo, in the workspace's directory.
@@ -83,11 +89,13 @@ impl Project {
         let mut command = self.cargo();
         let (target, mut flags) = (target::triple(platform), target::flags(platform));
         let (is_linux, users) = (matches!(platform, Platform::Linux), env::var("RUSTFLAGS"));
+        let remapping = paths::remapping(&self.metadata, &self.output_directory());
         if is_linux {
             // These are ordinary programs, so the user's flags apply, such as a sanitizer's.
             flags.extend(self.settings.rustflags.iter().map(String::as_str));
             flags.extend(users.iter().flat_map(|users| users.split_whitespace()));
         } else {
+            flags.extend(remapping.iter().map(String::as_str));
             flags.extend(flags::extra(target, &self.settings.rustflags));
         }
         command.env("CARGO_ENCODED_RUSTFLAGS", flags.join("\x1f"));
@@ -193,6 +201,11 @@ impl Project {
             .join(program.trim_start_matches("uicom-"));
         let _lock = self.lock_programs()?;
         fs::create_dir_all(&directory)?;
+        let link = directory.join(WORKSPACE_LINK);
+        if fs::read_link(&link).ok().as_deref() != Some(self.root()) {
+            let _ = fs::remove_file(&link);
+            symlink(self.root(), &link)?;
+        }
         write_if_changed(
             &directory.join("Cargo.toml"),
             &self.manifest(package, program),
@@ -212,15 +225,22 @@ impl Project {
     }
 
     fn manifest(&self, library: &Package, program: &str) -> String {
+        let dependency = |package: &Package| match directory_of(package).strip_prefix(self.root()) {
+            Ok(member) if package.source.is_none() => {
+                at_path(&Path::new(WORKSPACE_LINK).join(member))
+            }
+            _ => dependency_on(package),
+        };
         let mut manifest = format!(
-            "[package]\nname = \"{program}\"\nedition = \"2024\"\n\n[workspace]\n\n\
+            "[package]\nname = \"{program}\"\nedition = \"2024\"\n\n\
+             [workspace]\nexclude = [\"{WORKSPACE_LINK}\"]\n\n\
              [[bin]]\nname = \"{program}\"\npath = \"main.rs\"\n\n\
              [dependencies]\n{} = {}\n\n[patch.crates-io]\n",
             library.name,
-            dependency_on(library)
+            dependency(library)
         );
         for package in self.patched_below(library).into_values() {
-            manifest += &format!("{} = {}\n", package.name, dependency_on(package));
+            manifest += &format!("{} = {}\n", package.name, dependency(package));
         }
         manifest
     }

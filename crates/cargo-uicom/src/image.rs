@@ -76,6 +76,15 @@ impl Image {
         &self.root().expect("only uicom's kernel is built").kernel
     }
 
+    /// The kernel's ELF file, with symbols.
+    pub(crate) fn kernel_elf(&self) -> Option<PathBuf> {
+        match &self.runtime {
+            Runtime::Root(root) => Some(root.kernel.elf()),
+            Runtime::Microkit(microkit) => microkit.kernel_elf(),
+            Runtime::Linux => None,
+        }
+    }
+
     fn root(&self) -> Option<&Root> {
         match &self.runtime {
             Runtime::Root(root) => Some(root),

@@ -34,6 +34,8 @@ mod options;
 mod origin;
 mod package;
 mod process;
+#[doc(hidden)]
+pub mod profile;
 mod progress;
 mod project;
 mod run;

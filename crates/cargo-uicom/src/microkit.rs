@@ -1,7 +1,7 @@
 //! Running Microkit's tool, which makes a system's boot image.
 
 use std::fs;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
@@ -31,6 +31,16 @@ impl Microkit {
         self.description
             .microkit()
             .expect("it was read for Microkit")
+    }
+
+    pub(crate) fn kernel_elf(&self) -> Option<PathBuf> {
+        let board = self
+            .board
+            .sdk
+            .as_ref()?
+            .join("board")
+            .join(&self.board.name);
+        Some(board.join(&self.config().name).join("elf/sel4.elf"))
     }
 
     /// The files that a machine boots.

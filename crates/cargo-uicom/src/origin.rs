@@ -168,7 +168,7 @@ fn same_git(source: &str) -> Option<String> {
     ))
 }
 
-fn at_path(directory: &Path) -> String {
+pub(crate) fn at_path(directory: &Path) -> String {
     format!("{{ path = {} }}", quoted(&directory.to_string_lossy()))
 }
 

@@ -11,6 +11,7 @@ use uicom_system::Platform;
 
 use super::guest::Guest;
 use crate::options::machine_for;
+use crate::profile::Profile;
 use crate::{Emulator, Forward, gdb, launch, progress, setup};
 
 /// Build a system, boot it and show its output; succeed only if it does
@@ -37,6 +38,14 @@ pub(crate) struct Run {
     /// Attach this file as a disk, on QEMU or the host. One that is missing is made, with 64 MiB
     #[arg(long, value_name = "FILE")]
     disk: Option<PathBuf>,
+    /// Show where Bochs's steps went, and write a flame graph [default: beside the image]
+    #[arg(
+        long,
+        value_name = "FILE.svg",
+        require_equals = true,
+        conflicts_with = "gdb"
+    )]
+    profile: Option<Option<PathBuf>>,
     /// Start stopped, in GDB, with the symbols of every program on QEMU. On the host, name one
     /// protection domain
     #[arg(
@@ -58,7 +67,9 @@ impl Run {
             !(is_debugged && is_microkit),
             "--gdb does not work on Microkit"
         );
-        let usual = if is_debugged || is_microkit {
+        let usual = if self.profile.is_some() {
+            Emulator::Bochs
+        } else if is_debugged || is_microkit {
             Emulator::Qemu
         } else {
             suite.machines[0]
@@ -92,6 +103,8 @@ impl Run {
             let network = machine.network.get_or_insert_default();
             network.forwards.extend(self.forward);
         }
+        let profile = self.profile.map(|graph| Profile::of(&mut machine, graph));
+        let profile = profile.transpose()?;
         // A mistake in an option or the system file should not have to wait for Bochs to be built.
         machine.check()?;
         if let Platform::Microkit(board) = &suite.platform {
@@ -116,7 +129,9 @@ impl Run {
         while let Some(line) = run.line()? {
             writeln!(io::stdout(), "{line}")?;
         }
-        run.finish()?.success()
+        let outcome = run.finish()?;
+        let profiled = profile.map_or(Ok(()), |profile| profile.report(&image));
+        outcome.success().and(profiled)
     }
 }
 

@@ -35,8 +35,11 @@ pub(super) fn flags(platform: &Platform) -> Vec<&'static str> {
         Platform::Microkit(_) => &["--cfg=uicom_sel4", "--cfg=uicom_microkit"],
         Platform::Linux => return Vec::new(),
     };
+    // The linker's build id would be a hash of the debugging information too, with its paths.
     let link = match arch(platform) {
-        Arch::X86_64 => "-Clink-args=-nostartfiles -nostdlib -static -Wl,-z,norelro",
+        Arch::X86_64 => {
+            "-Clink-args=-nostartfiles -nostdlib -static -Wl,-z,norelro,--build-id=none"
+        }
         Arch::Aarch64 | Arch::Riscv64 => "-Clink-args=-zmax-page-size=4096 -znorelro",
     };
     // A backtrace is made by following frame pointers.

@@ -44,6 +44,7 @@ const PATCHES: &[&str] = &[
     include_str!("../../bochs/16-event-counts.patch"),
     include_str!("../../bochs/17-cost-model.patch"),
     include_str!("../../bochs/18-shared-memory.patch"),
+    include_str!("../../bochs/19-whole-profile.patch"),
 ];
 
 /// What [`get`] and the emulator need from the system.

@@ -116,6 +116,7 @@ pub(crate) fn run(board: Board) -> ! {
     let mut supervisor = Supervisor::new(board.plan, board);
     let Err(Finished { verdict, reason }) = serve(&mut supervisor, timer);
     let reason = &reason;
+    uicom_plan::profiler::end();
     supervisor.record(Record::Exit { verdict, reason });
     halt()
 }
