@@ -1,7 +1,9 @@
 //! The multiplexers, the copier and a stack, on threads, between peers that the tests play.
 
 mod connections;
+mod forging;
 mod hosts;
+mod losses;
 mod receiving;
 mod transmitting;
 mod wire;
