@@ -167,6 +167,15 @@ impl Image {
         self.system.cores()
     }
 
+    /// Whether a `device` of the system names this kind of virtio device.
+    pub(crate) fn asks_for_virtio(&self, kind: &str) -> bool {
+        let mut devices = self.system.pds.iter().flat_map(|pd| &pd.devices);
+        devices.any(|device| {
+            let is_named = |number| uicom_plan::device::VIRTIO_TYPES.contains(&(kind, number));
+            device.virtio.is_some_and(is_named)
+        })
+    }
+
     pub(crate) fn console(&self) -> SerialPort {
         self.system.console
     }

@@ -2,49 +2,67 @@
 
 use core::fmt;
 
-use uicom::platform::Waiting;
-use uicom::{Arm, Buffer, Error, Source};
+use uicom::platform::{Platform, Waiting};
+use uicom::{Arm, Error, Listener, Pool, Source};
+use uicom_pd::{Device, Pd, Region};
 
+use crate::card::Card;
 use crate::clients::Client;
 use crate::drops::{DropCounter, DropReason};
-use crate::e1000::E1000;
+#[cfg(feature = "e1000")]
+use crate::e1000::{self, E1000};
 use crate::frames::{BATCH, FRAME_LENGTHS, Inlet, Outlet};
 use crate::idle::{self, Alarm, CREDIT_RETRY};
+#[cfg(feature = "virtio")]
+use crate::virtio::VirtioNet;
 use crate::{Drops, Part};
 
-/// A card's two rings. It owns each buffer for as long as the card may touch it.
-pub(crate) trait Card {
-    /// The oldest frame that has been received.
-    fn receive(&mut self) -> Option<Result<Buffer, DropReason>>;
-
-    /// Gives the card buffers to receive into, and says whether there were credits enough.
-    fn refill(&mut self) -> bool;
-
-    /// Drops the frames that have been transmitted, and says how many more there is room for.
-    fn reclaim(&mut self) -> usize;
-
-    /// Queues a frame that lies at `address`. There must be room.
-    fn transmit(&mut self, address: u64, frame: Buffer);
-
-    /// Ends a round: tells the card of the frames that are queued, and counts what it has dropped.
-    fn flush(&mut self, drops: &mut DropCounter);
-
-    /// Whether a frame has been transmitted, or received and is wanted.
-    fn has_work(&self, wants_frames: bool) -> bool;
-
-    /// Acknowledges the last interrupt, and asks for one when there is such work.
-    fn arm(&mut self, wants_frames: bool, drops: &mut DropCounter);
-
-    /// How to wait for the interrupt.
-    fn waiting(&self) -> Waiting<'_>;
+/// The cards that this crate can drive.
+#[derive(Debug)]
+#[allow(clippy::large_enum_variant, reason = "a driver may have no heap")]
+pub(crate) enum AnyCard {
+    #[cfg(feature = "e1000")]
+    E1000(E1000),
+    #[cfg(feature = "virtio")]
+    Virtio(VirtioNet),
 }
 
-/// The driver of a network card.
+/// Evaluates `$use` with `$card` bound to whichever card `$any` is.
+macro_rules! with_card {
+    ($any:expr, $card:ident => $use:expr) => {
+        match $any {
+            #[cfg(feature = "e1000")]
+            AnyCard::E1000($card) => $use,
+            #[cfg(feature = "virtio")]
+            AnyCard::Virtio($card) => $use,
+        }
+    };
+}
+
+/// The driver of a network card: virtio-net, or Intel's 82540EM.
 ///
-/// While there is work it follows the card's descriptors, with the interrupt left unacknowledged, so
-/// a busy driver takes none.
+/// The card receives every frame on the wire into a pool, and transmits from any buffer, with no
+/// copy. While there is work the driver follows the card's descriptors, so a busy one takes no
+/// interrupts.
+///
+/// ```
+/// use uicom_net::{Driver, Part};
+/// use uicom_pd::{Error, Pd};
+///
+/// // The system file has <device name="card" virtio="net" pci="8086:100e" />.
+/// fn drive(pd: Pd) -> Result<(), Error> {
+///     let (card, descriptors) = (pd.device("card")?, pd.region("descriptors")?);
+///     let (rx, tx) = (pd.listen("rx")?, pd.listen("tx")?);
+///     Ok(Driver::new(pd, card, descriptors, pd.pool("frames")?, rx, tx)?.run()?)
+/// }
+/// ```
 pub struct Driver {
-    card: E1000,
+    card: AnyCard,
+    state: State,
+}
+
+/// All of a driver but its card.
+struct State {
     rx: Client<Outlet>,
     tx: Client<Inlet>,
     /// Whether a received frame could be passed on. Until then, frames wait in the card's ring.
@@ -55,27 +73,80 @@ pub struct Driver {
     drops: DropCounter,
 }
 
+#[cfg(feature = "e1000")]
+impl E1000 {
+    /// Runs a [`Driver`] that has one connection each way, until either of them ends.
+    pub fn run(self, rx: uicom::Connection, tx: uicom::Connection) -> Result<(), Error> {
+        let platform = self.waiting().platform;
+        Driver::with(platform, AnyCard::E1000(self), rx.into(), tx.into()).run()
+    }
+}
+
 impl Driver {
-    pub(crate) fn with(card: E1000, rx: Client<Outlet>, tx: Client<Inlet>) -> Self {
-        let platform = card.waiting().platform;
-        Self {
-            card,
+    /// Resets the card that `device` is, and logs `the link is up` once it can be used.
+    ///
+    /// It sends received frames to the last client that has connected to `rx`, and transmits those of
+    /// the last that has connected to `tx`. Those are two multiplexers, or one [`Link`](crate::Link).
+    ///
+    /// `descriptors` is a contiguous region of at least 0x3000 bytes. `pool` is contiguous too, with
+    /// buffers of at least 2,048 bytes. The card gets about half of the driver's credits: virtio-net
+    /// at most 128, and the e1000 as many as the region has 16 bytes for, a power of two up to 4,096.
+    /// Beyond 128 the e1000 needs 32 bytes of heap for each.
+    pub fn new(
+        pd: Pd,
+        device: Device,
+        descriptors: Region,
+        pool: Pool,
+        rx: Listener,
+        tx: Listener,
+    ) -> Result<Self, uicom_pd::Error> {
+        let ids = device.pci().map(|pci| (pci.vendor_id(), pci.device_id()));
+        let (model, card) = match (device.virtio(), ids) {
+            #[cfg(feature = "virtio")]
+            (Some(_), _) => (
+                "virtio-net",
+                AnyCard::Virtio(VirtioNet::new(device, descriptors, pool)?),
+            ),
+            #[cfg(feature = "e1000")]
+            (_, Some((e1000::VENDOR_ID, e1000::DEVICE_ID))) => (
+                "e1000",
+                AnyCard::E1000(E1000::new(pd, device, descriptors, pool)?),
+            ),
+            _ => {
+                return Err("uicom-net has no driver for that device, or its feature is off".into());
+            }
+        };
+        log::info!("{model} at {device}: the link is up");
+        Ok(Self::with(pd.platform(), card, rx.into(), tx.into()))
+    }
+
+    #[inline]
+    pub(crate) fn with(
+        platform: &'static dyn Platform,
+        card: AnyCard,
+        rx: Client<Outlet>,
+        tx: Client<Inlet>,
+    ) -> Self {
+        let state = State {
             rx,
             tx,
             wants_frames: false,
             can_transmit: true,
             credit_retry: Alarm::new(platform),
             drops: DropCounter::new(platform),
-        }
+        };
+        Self { card, state }
     }
+}
 
+impl State {
     /// Says whether the card had received anything.
     #[inline]
-    fn receive(&mut self) -> Result<bool, Error> {
+    fn receive(&mut self, card: &mut impl Card) -> Result<bool, Error> {
         let (mut taken, mut faults) = (0, heapless::Vec::<_, BATCH>::new());
         let has_room = self.rx.with(|rx| {
             let limit = idle::batch_for(rx);
-            let received = core::iter::from_fn(|| self.card.receive()).take(limit);
+            let received = core::iter::from_fn(|| card.receive()).take(limit);
             let frames = received.filter_map(|frame| {
                 taken += 1;
                 frame.map_err(|reason| faults.push(reason)).ok()
@@ -86,7 +157,7 @@ impl Driver {
         })?;
         self.wants_frames = has_room == Some(true);
         faults.iter().for_each(|&reason| self.drops.count(reason));
-        match self.card.refill() {
+        match card.refill() {
             true => self.credit_retry.clear(),
             false => self.credit_retry.set_after(CREDIT_RETRY),
         }
@@ -95,20 +166,20 @@ impl Driver {
 
     /// Says whether there was any frame.
     #[inline]
-    fn transmit(&mut self) -> Result<bool, Error> {
-        let room = self.card.reclaim();
+    fn transmit(&mut self, card: &mut impl Card) -> Result<bool, Error> {
+        let room = card.reclaim();
         let taken = self.tx.with(|tx| {
             tx.take(room, |frame| {
                 if !FRAME_LENGTHS.contains(&frame.len()) {
                     return self.drops.count(DropReason::Malformed);
                 }
                 match frame.phys_addr() {
-                    Some(address) => self.card.transmit(address, frame),
+                    Some(address) => card.transmit(address, frame),
                     None => self.drops.count(DropReason::WrongPool),
                 }
             })
         });
-        self.card.flush(&mut self.drops);
+        card.flush(&mut self.drops);
         let taken = taken?.unwrap_or(0);
         self.can_transmit = taken < room;
         Ok(taken > 0)
@@ -117,15 +188,17 @@ impl Driver {
 
 impl Part for Driver {
     fn poll(&mut self) -> Result<bool, Error> {
-        self.rx.admit();
-        self.tx.admit();
-        let worked = self.receive()? | self.transmit()?;
-        self.drops.log_if_due();
+        let state = &mut self.state;
+        state.rx.admit();
+        state.tx.admit();
+        let worked =
+            with_card!(&mut self.card, card => state.receive(card)? | state.transmit(card)?);
+        state.drops.log_if_due();
         Ok(worked)
     }
 
     fn drops(&self) -> Drops {
-        self.drops.drops()
+        self.state.drops.drops()
     }
 }
 
@@ -133,28 +206,34 @@ impl Part for Driver {
 impl Source for Driver {
     #[inline]
     fn is_ready(&mut self) -> bool {
-        self.drops.log_if_due();
-        self.card.has_work(self.wants_frames)
-            || self.rx.is_ready()
-            || match self.can_transmit {
-                true => self.tx.is_ready(),
-                false => self.tx.has_newcomer(),
+        let state = &mut self.state;
+        state.drops.log_if_due();
+        with_card!(&self.card, card => card.has_work(state.wants_frames))
+            || state.rx.is_ready()
+            || match state.can_transmit {
+                true => state.tx.is_ready(),
+                false => state.tx.has_newcomer(),
             }
-            || self.credit_retry.is_due()
+            || state.credit_retry.is_due()
     }
 
     fn arm(&mut self, arm: Arm) {
-        self.card.arm(self.wants_frames, &mut self.drops);
-        self.rx.arm(arm);
-        if self.can_transmit {
-            self.tx.arm(arm);
+        let state = &mut self.state;
+        with_card!(&mut self.card, card => card.arm(state.wants_frames, &mut state.drops));
+        state.rx.arm(arm);
+        if state.can_transmit {
+            state.tx.arm(arm);
         }
-        self.credit_retry.arm();
-        self.drops.arm();
+        state.credit_retry.arm();
+        state.drops.arm();
     }
 
     fn waiting(&self) -> Waiting<'_> {
-        idle::any_of(self.rx.waiting(), [self.tx.waiting(), self.card.waiting()])
+        let interrupt = with_card!(&self.card, card => card.waiting());
+        idle::any_of(
+            self.state.rx.waiting(),
+            [self.state.tx.waiting(), interrupt],
+        )
     }
 }
 

@@ -14,8 +14,8 @@
 //! `Pd::reconnecting`, it outlives a restart of the part nearer the card too. It waits as
 //! [`set_wait`](uicom::Connection::set_wait) has chosen for its connection to that part.
 //!
-//! Sockets are those of [`smoltcp`], whose version is therefore part of this crate's API. The driver
-//! and the Redis gateway are the default features `e1000` and `redis`.
+//! Sockets are those of [`smoltcp`], whose version is therefore part of this crate's API. The two
+//! cards and the Redis gateway are the default features `e1000`, `virtio` and `redis`.
 
 #![no_std]
 #![deny(unsafe_code)]
@@ -23,9 +23,11 @@
 extern crate alloc;
 
 mod backlog;
+#[cfg(any(feature = "e1000", feature = "virtio"))]
+mod card;
 mod clients;
 pub mod copier;
-#[cfg(feature = "e1000")]
+#[cfg(any(feature = "e1000", feature = "virtio"))]
 mod driver;
 mod drops;
 #[cfg(feature = "e1000")]
@@ -44,9 +46,11 @@ mod stack;
 mod tcp;
 pub mod tx_copier;
 pub mod tx_mux;
+#[cfg(feature = "virtio")]
+mod virtio;
 
 pub use clients::MAX_CLIENTS;
-#[cfg(feature = "e1000")]
+#[cfg(any(feature = "e1000", feature = "virtio"))]
 pub use driver::Driver;
 pub use drops::{DropReason, Drops};
 pub use echo::Echo;

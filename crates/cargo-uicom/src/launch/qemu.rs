@@ -5,14 +5,14 @@ use std::os::unix::fs::symlink;
 use std::path::{self, Path};
 use std::process::Command;
 
-use anyhow::{Result, ensure};
+use anyhow::{Result, bail, ensure};
 use uicom_system::board::Arch;
 
 use super::relay::Relay;
 use super::{board, datagrams, disk};
 use crate::files::{KERNEL_FILE, MODULE_FILE};
 use crate::image::Image;
-use crate::machine::{Machine, Medium, Network};
+use crate::machine::{Card, Machine, Medium, Network};
 use crate::process;
 use crate::setup::packages::{self, Need};
 use crate::setup::{self, Cache};
@@ -69,6 +69,7 @@ pub(super) fn command(
         add_disk(&mut qemu, image);
     }
     let network = machine.network.as_ref();
+    network.map_or(Ok(()), |network| add_card(&mut qemu, network, image))?;
     let relay = network.map_or(Ok(None), |network| add_network(&mut qemu, network, sockets))?;
     qemu.args(&machine.qemu_args);
     Ok((qemu, relay))
@@ -129,6 +130,29 @@ fn add_disk(qemu: &mut Command, image: &Image) {
     qemu.args(["-blockdev", &file, "-device", &device]);
 }
 
+fn add_card(qemu: &mut Command, network: &Network, image: &Image) -> Result<()> {
+    let is_pc = (image.microkit()).is_none_or(|it| it.config().arch == Arch::X86_64);
+    let usual = match !is_pc || image.asks_for_virtio("net") {
+        true => Card::Virtio,
+        false => Card::E1000,
+    };
+    let device = match (network.card.unwrap_or(usual), is_pc) {
+        (Card::E1000, true) => "e1000,addr=3,romfile=",
+        (Card::E1000, false) => bail!("the e1000 needs a PC: this board's card is virtio"),
+        (Card::Virtio, true) => "virtio-net-pci,addr=3,romfile=,disable-legacy=on",
+        (Card::Virtio, false) => {
+            qemu.args(["-global", "virtio-mmio.force-legacy=false"]);
+            // A driver maps a whole page, which on Arm has eight windows.
+            match image.microkit().map(|it| it.config().arch) {
+                Some(Arch::Aarch64) => "virtio-net-device,bus=virtio-mmio-bus.8",
+                _ => "virtio-net-device,bus=virtio-mmio-bus.1",
+            }
+        }
+    };
+    qemu.args(["-device", &format!("{device},netdev=card")]);
+    Ok(())
+}
+
 fn add_network(
     qemu: &mut Command,
     network: &Network,
@@ -155,6 +179,5 @@ fn add_network(
         ]);
     }
     qemu.args(["-netdev", "hubport,id=card,hubid=0"]);
-    qemu.args(["-device", "e1000,netdev=card,addr=3,romfile="]);
     Ok(relay)
 }

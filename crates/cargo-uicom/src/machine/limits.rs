@@ -7,7 +7,7 @@ use anyhow::{Result, ensure};
 use uicom_kernel::MAX_CORES;
 
 use super::emulator::Emulator;
-use super::network::Network;
+use super::network::{Card, Network};
 
 /// The kernel leaves any more cores halted.
 pub(super) const CORES: RangeInclusive<usize> = 1..=MAX_CORES;
@@ -35,6 +35,10 @@ pub(super) fn check_network(network: &Network, emulator: Emulator) -> Result<()>
     ensure!(
         emulator != Emulator::Bochs || network.forwards.len() <= MAX_BOCHS_FORWARDS,
         "Bochs forwards at most {MAX_BOCHS_FORWARDS} ports"
+    );
+    ensure!(
+        emulator != Emulator::Bochs || network.card != Some(Card::Virtio),
+        "Bochs has no virtio card: use the e1000, or --machine qemu"
     );
     for guest in network.forwards.iter().map(|forward| forward.guest) {
         // The emulator answers at 2 and 3 itself.

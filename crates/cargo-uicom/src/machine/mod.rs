@@ -13,7 +13,7 @@ use anyhow::{Result, ensure};
 pub use emulator::Emulator;
 use limits::{BOCHS_MEMORY, CORES, MEMORY, QUANTUM, check_network, within};
 pub(crate) use network::HostPorts;
-pub use network::{Forward, Network};
+pub use network::{Card, Forward, Network};
 
 /// How to boot an image. Start from [`Machine::new`] or [`Suite::machine`](crate::Suite::machine).
 #[derive(Clone, Debug)]
@@ -32,7 +32,7 @@ pub struct Machine {
     pub stop_after: Option<String>,
     /// How many instructions a Bochs core runs in one turn, 1 to 32. Only 1 gives exact counts.
     pub quantum: u8,
-    /// An Intel e1000 network card, if there is to be one.
+    /// A network card, if there is to be one.
     pub network: Option<Network>,
     /// The file that is its disk, which is made if it is missing. Bochs cannot have one.
     pub disk: Option<PathBuf>,

@@ -17,6 +17,20 @@ pub struct Network {
     pub forwards: Vec<Forward>,
     /// Texts that the guest prints, in any order, before it is ready for connections.
     pub ready: Vec<String>,
+    /// By default it is virtio-net on QEMU if a `device` of the system asks for that, and otherwise
+    /// the e1000.
+    pub card: Option<Card>,
+}
+
+/// A model of network card. On a PC it is PCI device 3.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, clap::ValueEnum)]
+#[serde(rename_all = "lowercase")]
+#[non_exhaustive]
+pub enum Card {
+    /// Intel's 82540EM, for a PC
+    E1000,
+    /// virtio-net, for QEMU
+    Virtio,
 }
 
 /// Passes what arrives at a port of 127.0.0.1 to a port of the guest.

@@ -8,12 +8,11 @@ use core::fmt;
 use core::time::Duration;
 
 use uicom::platform::Waiting;
-use uicom::{Buffer, Connection, Pool, Source};
+use uicom::{Buffer, Pool, Source};
 use uicom_pd::microkit::Channel;
-use uicom_pd::{Error, Pd, Region, pci};
+use uicom_pd::{Device, Error, Pd, Region, pci};
 
-use crate::Part;
-use crate::driver::{Card, Driver};
+use crate::card::Card;
 use crate::drops::{DropCounter, DropReason};
 use received::Sieve;
 use registers::*;
@@ -57,10 +56,42 @@ pub struct E1000 {
 
 impl E1000 {
     /// Resets the card, has it receive every frame on the wire, and waits until its link is up.
+    pub(crate) fn new(
+        pd: Pd,
+        device: Device,
+        descriptors: Region,
+        pool: Pool,
+    ) -> Result<Self, Error> {
+        let function = device.pci().ok_or("the e1000 is a PCI device")?;
+        Self::reset(
+            pd,
+            function,
+            device.registers(0)?,
+            descriptors,
+            device.interrupt(),
+            pool,
+        )
+    }
+
+    /// Starts the card as [`Driver::new`](crate::Driver::new) does, in a domain that is granted PCI's
+    /// ports in place of a `device`.
     ///
     /// `registers` is 128 KiB of uncached device memory, to which the card is moved. `descriptors`
     /// is a contiguous page. `pool` is contiguous too, with buffers of at least 2,048 bytes.
     pub fn start(
+        pd: Pd,
+        device: pci::Device,
+        registers: Region,
+        descriptors: Region,
+        interrupt: Channel,
+        pool: Pool,
+    ) -> Result<Self, Error> {
+        device.set_bus_master(false);
+        device.place_bar(0, &registers)?;
+        Self::reset(pd, device, registers, descriptors, interrupt, pool)
+    }
+
+    fn reset(
         pd: Pd,
         device: pci::Device,
         registers: Region,
@@ -73,8 +104,6 @@ impl E1000 {
         if !pool.try_alloc().is_ok_and(suits) {
             return Err("the e1000 needs credits in a contiguous pool of 2048-byte buffers".into());
         }
-        device.set_bus_master(false);
-        device.place_bar(0, &registers)?;
         let registers = Registers::new(registers)?;
         quieten(registers);
         registers.write(CTRL, CTRL_RST);
@@ -105,11 +134,6 @@ impl E1000 {
             pd.sleep(RESET_TIME)?;
         }
         Ok(card)
-    }
-
-    /// Runs a [`Driver`] that has one connection each way, until either of them ends.
-    pub fn run(self, rx: Connection, tx: Connection) -> Result<(), uicom::Error> {
-        Driver::with(self, rx.into(), tx.into()).run()
     }
 
     /// Adds what the card has dropped by itself. Reading a counter clears it.
