@@ -113,7 +113,9 @@ impl Driver {
                 AnyCard::E1000(E1000::new(pd, device, descriptors, pool)?),
             ),
             _ => {
-                return Err("uicom-net has no driver for that device, or its feature is off".into());
+                return Err(
+                    "uicom-net has no driver for that device, or its feature is off".into(),
+                );
             }
         };
         log::info!("{model} at {device}: the link is up");

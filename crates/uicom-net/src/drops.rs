@@ -30,6 +30,8 @@ reasons! {
     Malformed => "malformed",
     /// A checksum was wrong.
     BadChecksum => "with a bad checksum",
+    /// It was a fragment, or of a protocol other than IPv4 and ARP.
+    Unsupported => "of an unsupported kind",
     /// Its destination is no client's address, or not this host's.
     NotForUs => "for another host",
     /// Its client was not connected.

@@ -3,7 +3,7 @@
 use core::time::Duration;
 
 use uicom::platform::{Platform, Subject, Waiting};
-use uicom::{Deadline, Error, Instant, Select, Source, Wait};
+use uicom::{Error, Instant, Select, Source, Wait};
 
 use crate::frames::BATCH;
 
@@ -20,8 +20,6 @@ pub(crate) struct Idler {
     select: Select,
     platform: &'static dyn Platform,
     busy_rounds: u32,
-    /// How many frames to move in a round. Parts that sleep at once are best woken rarely.
-    pub(crate) batch: usize,
 }
 
 impl Idler {
@@ -29,17 +27,10 @@ impl Idler {
     pub(crate) fn like(model: &impl Source) -> Self {
         let waiting = model.waiting();
         Self {
-            batch: batch_for(model),
             select: Select::with_wait(waiting.wait),
             platform: waiting.platform,
             busy_rounds: 0,
         }
-    }
-
-    /// On a platform without a clock, time stands still and a wait with an alarm fails.
-    #[inline]
-    pub(crate) fn now(&self) -> Instant {
-        self.platform.now().unwrap_or(Instant::from_nanos(0))
     }
 
     /// Notes a round that did work. A named doorbell hides its messages until it is collected.
@@ -52,24 +43,15 @@ impl Idler {
         }
     }
 
-    /// Waits until a source is ready or the alarm is due.
-    pub(crate) fn wait(
-        &mut self,
-        sources: &mut [&mut dyn Source],
-        alarm: Option<Instant>,
-    ) -> Result<(), Error> {
+    /// Waits until `part` is ready.
+    pub(crate) fn wait(&mut self, part: &mut dyn Source) -> Result<(), Error> {
         self.busy_rounds = 0;
-        match self
-            .select
-            .ready_until(sources, alarm.map_or(Deadline::Never, Deadline::At))
-        {
-            Ok(_) | Err(Error::TimedOut) => Ok(()),
-            Err(error) => Err(error),
-        }
+        self.select.ready(&mut [part]).map(drop)
     }
 }
 
-/// How many frames to move in a round, for a part that waits as `model` does.
+/// How many frames to move in a round, for a part that waits as `model` does. One that sleeps at
+/// once is best woken rarely.
 pub(crate) fn batch_for(model: &impl Source) -> usize {
     let waiting = model.waiting();
     match waiting.wait != Wait::Block && waiting.spins > 0 {

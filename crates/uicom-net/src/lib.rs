@@ -22,7 +22,6 @@
 
 extern crate alloc;
 
-mod backlog;
 #[cfg(any(feature = "e1000", feature = "virtio"))]
 mod card;
 mod clients;
@@ -33,6 +32,7 @@ mod drops;
 #[cfg(feature = "e1000")]
 pub mod e1000;
 mod echo;
+mod error;
 mod frames;
 mod idle;
 mod link;
@@ -42,6 +42,7 @@ mod reconnect;
 #[cfg(feature = "redis")]
 pub mod redis;
 pub mod rx_mux;
+mod sockets;
 mod stack;
 mod tcp;
 pub mod tx_copier;
@@ -54,9 +55,11 @@ pub use clients::MAX_CLIENTS;
 pub use driver::Driver;
 pub use drops::{DropReason, Drops};
 pub use echo::Echo;
+pub use error::SocketError;
 pub use frames::{FrameReceiver, FrameSender, MAX_FRAME};
 pub use link::Link;
 pub use part::Part;
 pub use smoltcp;
-pub use stack::Stack;
+pub use sockets::{Net, TcpListener, TcpStream, UdpSocket};
+pub use stack::{MAX_DATAGRAM, Stack};
 pub use tcp::TcpServer;

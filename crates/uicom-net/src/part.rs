@@ -44,7 +44,7 @@ pub trait Part: Source + Sized {
                     idler.worked();
                     Ok(())
                 }
-                false => idler.wait(&mut [self], None),
+                false => idler.wait(self),
             });
             if let Err(error) = round {
                 return frames::ending(error);

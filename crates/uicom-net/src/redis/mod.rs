@@ -79,7 +79,7 @@ impl<S: Store> Gateway<S> {
 
     /// Answers what has come, and says whether that was anything. Call it from [`Stack::run`].
     pub fn poll(&mut self, stack: &mut Stack) -> bool {
-        self.server.poll(stack, |socket, session| {
+        self.server.poll_changed(stack, |socket, session| {
             let mut step = || session.serve(socket, &mut self.store);
             (0..TURN).take_while(|_| step()).count() > 0
         })

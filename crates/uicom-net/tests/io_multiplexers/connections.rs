@@ -1,12 +1,15 @@
-//! How a `TcpServer`'s connections begin and end, segment by segment.
+//! How the connections of a `TcpServer` and of a `TcpListener` begin and end, segment by segment.
 
-use std::iter;
 use std::net::Ipv4Addr;
+use std::{iter, thread};
 
+use embassy_futures::join::join;
+use embedded_io_async::{Read, Write};
 use smoltcp::socket::tcp::Socket;
 use smoltcp::wire::TcpControl::{self, Fin, Rst, Syn};
 use smoltcp::wire::{IpProtocol, TcpPacket, TcpSeqNumber};
-use uicom_net::TcpServer;
+use uicom::Select;
+use uicom_net::{Net, TcpListener, TcpServer};
 
 use crate::PATIENCE;
 use crate::wire::{PORT, PRESENT, SERVER, Wire, packet_in};
@@ -16,27 +19,73 @@ const CLOSED_PORT: u16 = 9;
 
 type Segment = TcpPacket<Vec<u8>>;
 
-fn server(sockets: usize, serve: fn(&mut Socket<'static>, &mut usize) -> bool) -> Wire {
-    Wire::new(move |mut stack| {
+#[derive(Clone, Copy)]
+enum Service {
+    Silent,
+    Reply,
+    Close,
+}
+
+impl Service {
+    fn poll(self, socket: &mut Socket, sent: &mut usize) -> bool {
+        match self {
+            Self::Silent => false,
+            Self::Reply => {
+                let len = socket.send_slice(&vec![0; REPLY - *sent]).unwrap_or(0);
+                *sent += len;
+                len > 0
+            }
+            Self::Close => {
+                let was_open = socket.may_send();
+                socket.close();
+                was_open
+            }
+        }
+    }
+
+    async fn accept_from(self, listener: &TcpListener<'_>) {
+        loop {
+            let mut stream = listener.accept().await;
+            match self {
+                Self::Silent => {}
+                Self::Reply => _ = stream.write_all(&vec![0; REPLY]).await,
+                Self::Close => continue,
+            }
+            _ = stream.read(&mut [0]).await;
+        }
+    }
+}
+
+/// Runs `test` against a server of each kind, with each way of waiting for its stack.
+fn with_each_server(sockets: usize, service: Service, test: fn(&mut Wire)) {
+    let serve = move |socket: &mut Socket<'static>, sent: &mut usize| service.poll(socket, sent);
+    let run = Wire::new(move |_, mut stack| {
         let mut server = TcpServer::new(&mut stack, PORT, sockets, 8192);
-        stack.run(|stack| server.poll(stack, serve))
-    })
-}
-
-fn stay_silent(_: &mut Socket, _: &mut usize) -> bool {
-    false
-}
-
-fn send_reply(socket: &mut Socket, sent: &mut usize) -> bool {
-    let len = socket.send_slice(&vec![0; REPLY - *sent]).unwrap_or(0);
-    *sent += len;
-    len > 0
-}
-
-fn close_at_once(socket: &mut Socket, _: &mut usize) -> bool {
-    let was_open = socket.may_send();
-    socket.close();
-    was_open
+        stack.run(|stack| server.poll_changed(stack, serve))
+    });
+    let select = Wire::new(move |_, mut stack| {
+        let mut server = TcpServer::new(&mut stack, PORT, sockets, 8192);
+        loop {
+            Select::new().ready(&mut [&mut stack])?;
+            stack.poll()?;
+            server.poll(&mut stack, serve);
+        }
+    });
+    let listen = async move |net: Net<'_>| {
+        let listener = TcpListener::bind(net, PORT, sockets, 8192).unwrap();
+        join(
+            service.accept_from(&listener),
+            service.accept_from(&listener),
+        )
+        .await;
+    };
+    let futures = Wire::new(move |domain, mut stack| domain.block_on(stack.run_async(listen))?);
+    thread::scope(|scope| {
+        for (name, mut wire) in [("run", run), ("select", select), ("async", futures)] {
+            let thread = thread::Builder::new().name(name.into());
+            thread.spawn_scoped(scope, move || test(&mut wire)).unwrap();
+        }
+    });
 }
 
 fn next_segment(wire: &mut Wire) -> Segment {
@@ -49,7 +98,7 @@ fn next_segment(wire: &mut Wire) -> Segment {
 fn settle(wire: &mut Wire) -> Vec<Segment> {
     let mut segments = Vec::new();
     // A closed port's reset can overtake what else its round sends, but not an earlier round.
-    for _ in 0..2 {
+    for _ in 0..3 {
         Peer::new(1).send_to(wire, CLOSED_PORT, Syn);
         let all = iter::repeat_with(|| next_segment(wire));
         segments.extend(all.take_while(|segment| segment.src_port() != CLOSED_PORT));
@@ -124,99 +173,116 @@ impl Peer {
 
 #[test]
 fn a_peer_that_half_closes_gets_the_whole_reply() {
-    let wire = &mut server(1, send_reply);
-    let mut peer = Peer::connected(wire, 1000);
-    let start = peer.ack.unwrap();
-    peer.send(wire, Fin);
-    while !peer.receive(wire).fin() {
-        peer.send(wire, TcpControl::None);
-    }
-    assert_eq!(peer.ack.unwrap() - start, REPLY + Fin.len());
+    with_each_server(1, Service::Reply, |wire| {
+        let mut peer = Peer::connected(wire, 1000);
+        let start = peer.ack.unwrap();
+        peer.send(wire, Fin);
+        while !peer.receive(wire).fin() {
+            peer.send(wire, TcpControl::None);
+        }
+        assert_eq!(peer.ack.unwrap() - start, REPLY + Fin.len());
+    });
 }
 
 #[test]
 fn each_connection_begins_with_a_small_congestion_window() {
-    let wire = &mut server(1, send_reply);
-    for port in [1000, 1001] {
-        let mut peer = Peer::connected(wire, port);
-        let start = peer.ack.unwrap();
-        let ends = settle(wire)
-            .into_iter()
-            .map(|segment| segment.seq_number() + segment.segment_len());
-        let flight = ends.map(|end| end - start).max().unwrap();
-        // RFC 5681 allows four segments of the default size.
-        assert!(flight <= 4 * 536, "{flight}");
-        peer.ack = Some(start + flight);
-        while peer.ack.unwrap() - start < REPLY {
-            peer.send(wire, TcpControl::None);
-            peer.receive(wire);
+    with_each_server(1, Service::Reply, |wire| {
+        for port in [1000, 1001] {
+            let mut peer = Peer::connected(wire, port);
+            let start = peer.ack.unwrap();
+            let ends = settle(wire)
+                .into_iter()
+                .map(|segment| segment.seq_number() + segment.segment_len());
+            let flight = ends.map(|end| end - start).max().unwrap();
+            // RFC 5681 allows four segments of the default size.
+            assert!(flight <= 4 * 536, "{flight}");
+            peer.ack = Some(start + flight);
+            while peer.ack.unwrap() - start < REPLY {
+                peer.send(wire, TcpControl::None);
+                peer.receive(wire);
+            }
+            peer.send(wire, Rst);
+            settle(wire);
         }
-        peer.send(wire, Rst);
-        settle(wire);
-    }
+    });
 }
 
 #[test]
 fn a_whole_subnet_of_neighbours_is_remembered() {
-    let wire = &mut server(1, stay_silent);
-    let hosts = (2..255).map(|number| Ipv4Addr::new(10, 0, 0, number));
-    for host in hosts.clone() {
-        wire.introduce(host);
-        settle(wire);
-    }
-    for host in hosts {
-        Peer {
-            host,
-            ..Peer::new(1000)
+    with_each_server(1, Service::Silent, |wire| {
+        let hosts = (2..255).map(|number| Ipv4Addr::new(10, 0, 0, number));
+        for host in hosts.clone() {
+            wire.introduce(host);
+            settle(wire);
         }
-        .send_to(wire, CLOSED_PORT, Syn);
-        let frame = wire.from_server.recv_until(PATIENCE).unwrap();
-        assert_eq!(packet_in(frame).map(|packet| packet.dst_addr()), Some(host));
-    }
+        for host in hosts {
+            Peer {
+                host,
+                ..Peer::new(1000)
+            }
+            .send_to(wire, CLOSED_PORT, Syn);
+            let frame = wire.from_server.recv_until(PATIENCE).unwrap();
+            assert_eq!(packet_in(frame).map(|packet| packet.dst_addr()), Some(host));
+        }
+    });
 }
 
 #[test]
 fn a_repeated_syn_does_not_take_a_second_socket() {
-    let wire = &mut server(2, stay_silent);
-    let (mut first, mut second) = (Peer::connected(wire, 1000), Peer::new(1001));
-    second.send(wire, Syn);
-    assert!(second.receive(wire).syn());
-    first.send(wire, Rst);
-    settle(wire);
-    Peer::new(1001).send(wire, Syn);
-    settle(wire);
-    second.send(wire, TcpControl::None);
-    assert!(!settle(wire).iter().any(Segment::rst));
+    with_each_server(2, Service::Silent, |wire| {
+        let (mut first, mut second) = (Peer::connected(wire, 1000), Peer::new(1001));
+        second.send(wire, Syn);
+        assert!(second.receive(wire).syn());
+        first.send(wire, Rst);
+        settle(wire);
+        Peer::new(1001).send(wire, Syn);
+        settle(wire);
+        second.send(wire, TcpControl::None);
+        assert!(!settle(wire).iter().any(Segment::rst));
+    });
 }
 
 #[test]
 fn the_fin_of_a_peer_that_closes_second_is_acknowledged() {
-    let wire = &mut server(1, close_at_once);
-    // The socket is taken back for the same peer, and for another.
-    for port in [1000, 1000, 1001] {
-        let mut peer = Peer::connected(wire, port);
-        assert!(peer.receive(wire).fin());
-        peer.send(wire, Fin);
-        let is_its_ack = |segment: &Segment| !segment.rst() && segment.ack_number() == peer.seq;
-        assert!(settle(wire).iter().any(is_its_ack));
-    }
+    with_each_server(1, Service::Close, |wire| {
+        // The socket is taken back for the same peer, and for another.
+        for port in [1000, 1000, 1001] {
+            let mut peer = Peer::connected(wire, port);
+            assert!(peer.receive(wire).fin());
+            peer.send(wire, Fin);
+            let is_its_ack = |segment: &Segment| !segment.rst() && segment.ack_number() == peer.seq;
+            assert!(settle(wire).iter().any(is_its_ack));
+        }
+    });
 }
 
 #[test]
 fn a_connection_waits_for_a_socket_and_is_refused_if_none_comes() {
-    let wire = &mut server(1, stay_silent);
-    let mut first = Peer::connected(wire, 1000);
-    let [mut second, mut third] = [1001, 1002].map(Peer::new);
-    second.send(wire, Syn);
-    third.send(wire, Syn);
-    first.send(wire, Rst);
-    second.finish_handshake(wire);
-    assert!(third.receive(wire).rst());
+    with_each_server(1, Service::Silent, |wire| {
+        let mut first = Peer::connected(wire, 1000);
+        let [mut second, mut third] = [1001, 1002].map(Peer::new);
+        second.send(wire, Syn);
+        third.send(wire, Syn);
+        first.send(wire, Rst);
+        second.finish_handshake(wire);
+        assert!(third.receive(wire).rst());
+    });
 }
 
 #[test]
 fn an_unanswered_handshake_gives_way_to_a_new_connection() {
-    let wire = &mut server(1, stay_silent);
-    Peer::new(1000).send(wire, Syn);
-    Peer::connected(wire, 1001);
+    with_each_server(1, Service::Silent, |wire| {
+        Peer::new(1000).send(wire, Syn);
+        Peer::connected(wire, 1001);
+    });
+}
+
+#[test]
+fn a_timer_wakes_the_stack_though_no_frame_comes() {
+    with_each_server(1, Service::Silent, |wire| {
+        let mut peer = Peer::new(1000);
+        peer.send(wire, Syn);
+        assert!(peer.receive(wire).syn());
+        assert!(peer.receive(wire).syn());
+    });
 }

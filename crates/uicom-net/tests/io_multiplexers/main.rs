@@ -5,6 +5,7 @@ mod forging;
 mod hosts;
 mod losses;
 mod receiving;
+mod sockets;
 mod transmitting;
 mod wire;
 

@@ -9,7 +9,7 @@ use smoltcp::wire::{
     EthernetRepr, IpProtocol, Ipv4Packet, Ipv4Repr,
 };
 use uicom::{Buffer, Error, Pool};
-use uicom_host::{Member, System};
+use uicom_host::{Domain, Member, System};
 use uicom_net::{FrameReceiver, FrameSender, Link, Stack};
 
 use crate::{PATIENCE, mac, ring};
@@ -27,7 +27,9 @@ pub(crate) struct Wire {
 
 impl Wire {
     /// Runs `serve` on a thread of its own.
-    pub(crate) fn new(serve: impl FnOnce(Stack) -> Result<(), Error> + Send + 'static) -> Self {
+    pub(crate) fn new(
+        serve: impl FnOnce(Domain, Stack) -> Result<(), Error> + Send + 'static,
+    ) -> Self {
         let (system, names) = (System::new(), ["wire", "server"]);
         let members = names.map(|name| Member::new(name, 64));
         system.add_pool("frames", 2048, &members).unwrap();
@@ -36,7 +38,7 @@ impl Wire {
         let (from_server, tx) = wire.connect_to(server, ring(8));
         thread::spawn(move || {
             let link = Link::new(rx, tx, server.pool("frames").unwrap()).unwrap();
-            serve(Stack::new(link, mac(1), SERVER, 24))
+            serve(server, Stack::new(link, mac(1), SERVER, 24))
         });
         let mut wire = Self {
             pool: wire.pool("frames").unwrap(),
@@ -67,6 +69,17 @@ impl Wire {
         next_header: IpProtocol,
         payload: &[u8],
     ) {
+        self.send_altered(src_addr, next_header, payload, |_| {});
+    }
+
+    /// The same, with a change to the packet once its checksum has been computed.
+    pub(crate) fn send_altered(
+        &mut self,
+        src_addr: Ipv4Addr,
+        next_header: IpProtocol,
+        payload: &[u8],
+        alter: impl FnOnce(&mut Ipv4Packet<&mut [u8]>),
+    ) {
         let header = Ipv4Repr {
             src_addr,
             dst_addr: SERVER,
@@ -79,6 +92,7 @@ impl Wire {
             let mut packet = Ipv4Packet::new_unchecked(bytes);
             header.emit(&mut packet, &ChecksumCapabilities::default());
             packet.payload_mut().copy_from_slice(payload);
+            alter(&mut packet);
         });
     }
 

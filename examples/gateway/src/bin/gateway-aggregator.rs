@@ -18,18 +18,21 @@ type Seen = Cell<(Reading, i32, i32)>;
 struct Summary<'a> {
     seen: &'a Seen,
     store: SharedStoreClient,
+    boots: Cell<Option<u64>>,
 }
 
 impl Aggregator for Summary<'_> {
     async fn status(&self) -> Result<Status, StoreError> {
-        // Readings and other requests go on while the store is busy with the disk.
-        let boots = self.store.boots_async().await;
+        if self.boots.get().is_none() {
+            // Readings and other requests go on while the store is busy with the disk.
+            self.boots.set(self.store.boots_async().await.ok());
+        }
         let (newest, min, max) = self.seen.get();
         Ok(Status {
             newest,
             min,
             max,
-            boots: boots.or(Err(StoreError::Unavailable))?,
+            boots: self.boots.get().ok_or(StoreError::Unavailable)?,
         })
     }
 }
@@ -47,7 +50,8 @@ fn main(pd: Pd) -> Result<(), Error> {
     let first = readings.recv()?.value;
     let seen = &Cell::new((first, first.millicelsius, first.millicelsius));
     let store = SharedStoreClient::new(pd.reconnecting("store")?);
-    let summary = AggregatorServer::new(Summary { seen, store });
+    let boots = Cell::new(None);
+    let summary = AggregatorServer::new(Summary { seen, store, boots });
     let mut server = Server::new(pd.listen("aggregator")?, summary)?;
     match pd.block_on(select(follow(readings, seen), server.run_async()))? {
         Either::First(result) => Ok(result?),

@@ -1,0 +1,95 @@
+//! Async sockets, and the future that drives their stack.
+
+mod tcp;
+mod udp;
+
+use core::cell::RefCell;
+use core::future::poll_fn;
+use core::net::Ipv4Addr;
+use core::pin::pin;
+use core::task::{Context, Poll};
+
+pub use tcp::{TcpListener, TcpStream};
+pub use udp::UdpSocket;
+use uicom::Error;
+
+use crate::{Drops, Stack};
+
+/// A running [`Stack`], on which async sockets are opened. [`Stack::run_async`] gives it.
+#[derive(Clone, Copy, Debug)]
+pub struct Net<'a>(&'a RefCell<&'a mut Stack>);
+
+impl Stack {
+    /// Runs `body`, and moves frames for its sockets meanwhile. It fails if the link ends first.
+    ///
+    /// Nothing is sent once it has returned, so flush what must arrive.
+    ///
+    /// ```
+    /// use embedded_io_async::{Read, Write};
+    /// use uicom_net::{Net, SocketError, Stack, TcpListener};
+    /// use uicom_pd::{Error, Pd};
+    ///
+    /// async fn greet(net: Net<'_>) -> Result<(), SocketError> {
+    ///     let listener = TcpListener::bind(net, 23, 4, 1024)?;
+    ///     let (mut stream, mut name) = (listener.accept().await, [0; 64]);
+    ///     let len = stream.read(&mut name).await?;
+    ///     stream.write_all(b"hello, ").await?;
+    ///     stream.write_all(&name[..len]).await?;
+    ///     stream.flush().await
+    /// }
+    ///
+    /// fn run(pd: Pd, mut stack: Stack) -> Result<(), Error> {
+    ///     Ok(pd.block_on(stack.run_async(greet))???)
+    /// }
+    /// ```
+    pub async fn run_async<T>(&mut self, body: impl AsyncFnOnce(Net<'_>) -> T) -> Result<T, Error> {
+        let stack = RefCell::new(self);
+        let mut body = pin!(body(Net(&stack)));
+        poll_fn(|context| {
+            // The body comes between the two, so that an answer carries its acknowledgement.
+            let received = stack.borrow_mut().receive()?;
+            let progress = body.as_mut().poll(context);
+            let stack = &mut **stack.borrow_mut();
+            let sent = stack.transmit();
+            if progress.is_ready() {
+                return progress.map(Ok);
+            }
+            if sent? || received || pin!(uicom::ready(stack)).poll(context).is_ready() {
+                context.waker().wake_by_ref();
+            }
+            Poll::Pending
+        })
+        .await
+    }
+}
+
+impl Net<'_> {
+    /// The host's address. It waits until DHCP has given it one.
+    pub async fn address(self) -> Ipv4Addr {
+        self.until(|stack, context| {
+            let address = stack.address();
+            if address.is_none() {
+                stack.address_wakers.add(context.waker());
+            }
+            address
+        })
+        .await
+    }
+
+    /// As [`Stack::drops`].
+    pub fn drops(self) -> Drops {
+        self.0.borrow().drops()
+    }
+
+    fn with<T>(self, act: impl FnOnce(&mut Stack) -> T) -> T {
+        act(&mut self.0.borrow_mut())
+    }
+
+    /// Completes once `attempt` gives something. Otherwise that must see to the waker.
+    async fn until<T>(self, mut attempt: impl FnMut(&mut Stack, &Context<'_>) -> Option<T>) -> T {
+        poll_fn(|context| {
+            (self.with(|stack| attempt(stack, context))).map_or(Poll::Pending, Poll::Ready)
+        })
+        .await
+    }
+}
