@@ -1,7 +1,13 @@
 //! Keeping the chatter of Microkit's boot out of the log, unless the boot fails.
 
+use std::time::Duration;
+
 use uicom_plan::microkit::STARTED;
 
+/// How long a boot may take before the user hears of it. It goes on, since it may only be slow.
+pub(super) const PATIENCE: Duration = Duration::from_secs(20);
+/// How the line starts in which RISC-V's firmware counts the cores.
+const HART_COUNT: &str = "Platform HART Count";
 /// The last that a kernel which prints says before the system's own programs run.
 const MONITOR_STARTED: &str = "Microkit Monitor started";
 /// What such a kernel says when Microkit's first program has failed, which leaves nothing to run.
@@ -44,6 +50,23 @@ impl Booting {
         Some(cause.map_or("Microkit could not make the system", |(_, cause)| cause))
     }
 
+    /// What to tell the user of a boot that has taken [`PATIENCE`], unless it is over.
+    pub(super) fn explain_delay(&self) -> Option<String> {
+        let lines = self.0.as_ref()?;
+        let mut text = format!("uicom: Microkit has not started the system after {PATIENCE:?}");
+        if let Some(last) = lines.iter().rfind(|line| !line.trim().is_empty()) {
+            text += &format!(", and its boot last wrote {:?}", last.trim());
+        }
+        let has_several_harts = |line: &String| {
+            let count = line.strip_prefix(HART_COUNT);
+            count.is_some_and(|count| count.trim_matches([' ', ':']) != "1")
+        };
+        if lines.iter().any(has_several_harts) {
+            text += "; on RISC-V a core sometimes never leaves the firmware, so run it again";
+        }
+        Some(text)
+    }
+
     /// What was written by a boot that has not finished.
     pub(super) fn give_up(&mut self) -> Vec<String> {
         self.0.take().unwrap_or_default()
@@ -67,5 +90,20 @@ mod tests {
         booting.takes("Found thread has no fault handler while trying to handle:");
         assert_eq!(booting.failure(), Some("out of memory"));
         assert_eq!(booting.give_up().len(), 2);
+    }
+
+    #[test]
+    fn a_boot_that_stalls_is_explained_and_one_that_is_over_is_not() {
+        for (harts, blames_firmware) in [(1, false), (4, true)] {
+            let mut booting = Booting::new(true);
+            booting.takes(&format!("Platform HART Count       : {harts}"));
+            booting.takes("Boot HART ID : 2");
+            booting.takes("");
+            let text = booting.explain_delay().unwrap();
+            assert!(text.contains("last wrote \"Boot HART ID : 2\""), "{text}");
+            assert_eq!(text.contains("run it again"), blames_firmware);
+            booting.takes(STARTED);
+            assert_eq!(booting.explain_delay(), None);
+        }
     }
 }

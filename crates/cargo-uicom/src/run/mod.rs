@@ -49,6 +49,8 @@ pub struct Run<'a> {
     _disk: Option<Disk>,
     log: Log,
     deadline: Instant,
+    /// When to say so if the boot is not over. `None` once that time has passed.
+    slow_boot: Option<Instant>,
     /// Whether the root task has been told to stop.
     stopping: bool,
     transcript: Transcript<'a>,
@@ -111,6 +113,7 @@ impl Image {
                 .checked_add(machine.timeout)
                 .context("the time-out is too long")?,
             machine,
+            slow_boot: Some(Instant::now() + booting::PATIENCE),
             stopping: false,
             transcript: Transcript::new(
                 Backtraces::new(self.programs()),
@@ -222,6 +225,11 @@ impl Run<'_> {
     /// Deals with the next thing that happens, if anything does before `until`.
     fn listen(&mut self, until: Instant) -> Result<()> {
         let emulation = self.emulation.as_mut().context("the run has ended")?;
+        if (self.slow_boot.take_if(|time| *time <= Instant::now())).is_some() {
+            self.transcript.explain_delay();
+            return Ok(());
+        }
+        let until = self.slow_boot.map_or(until, |time| time.min(until));
         match emulation.read(until)? {
             Input::Line(line) => {
                 self.take(&line);

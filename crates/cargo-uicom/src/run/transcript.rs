@@ -66,6 +66,11 @@ impl<'a> Transcript<'a> {
         log.extend(self.waits.explain());
     }
 
+    /// Adds a line that says why there has been no other, if the boot is still held back.
+    pub(super) fn explain_delay(&mut self) {
+        self.outcome.log.extend(self.booting.explain_delay());
+    }
+
     /// Takes one line, without its ending.
     pub(crate) fn take<'l>(&mut self, line: &'l str) -> Heard<'l> {
         if line != HALTING && self.booting.takes(line) {
