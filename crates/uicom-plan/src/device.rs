@@ -13,9 +13,17 @@ use crate::protocol::{IoPorts, Region};
 pub const BARS: usize = 6;
 /// The I/O ports through which a PC reaches every PCI function's configuration space.
 pub const CONFIG_PORTS: RangeInclusive<u16> = 0xcf8..=0xcff;
+/// The virtio device type of a network card.
+pub const VIRTIO_NET: u16 = 1;
+/// That of a disk.
+pub const VIRTIO_BLOCK: u16 = 2;
 /// The kinds of virtio device that a system file can name, with their device types.
-pub const VIRTIO_TYPES: [(&str, u16); 4] =
-    [("net", 1), ("block", 2), ("console", 3), ("entropy", 4)];
+pub const VIRTIO_TYPES: [(&str, u16); 4] = [
+    ("net", VIRTIO_NET),
+    ("block", VIRTIO_BLOCK),
+    ("console", 3),
+    ("entropy", 4),
+];
 
 /// A device that a protection domain drives.
 ///
@@ -40,6 +48,14 @@ pub struct Device {
     pub pin: Option<u8>,
     /// Whether the system may start without it.
     pub optional: bool,
+}
+
+#[cfg(feature = "alloc")]
+impl Device {
+    /// Whether a virtio-MMIO device can be a candidate.
+    pub fn may_be_mmio(&self) -> bool {
+        self.virtio.is_some() && self.address.is_none()
+    }
 }
 
 /// What is asked for, as it follows "the machine has no".

@@ -550,6 +550,14 @@ impl System {
         ids.fold(0, |ids, id| ids | 1 << id)
     }
 
+    /// Whether a region's `phys_addr` makes it cover this physical address.
+    pub fn has_region_at(&self, address: u64) -> bool {
+        self.regions.iter().any(|region| match region.placement {
+            Placement::At(start) => (start..start + region.size).contains(&address),
+            _ => false,
+        })
+    }
+
     /// The channels of `pd`, each as its own end and the other.
     pub fn channels_of(&self, pd: PdId) -> impl Iterator<Item = (ChannelEnd, ChannelEnd)> {
         self.channels

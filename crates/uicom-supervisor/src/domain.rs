@@ -2,8 +2,8 @@
 
 use alloc::vec::Vec;
 use core::cell::Cell;
-use core::sync::atomic::Ordering::{Acquire, Release};
-use core::sync::atomic::{AtomicU32, AtomicU64};
+use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use core::sync::atomic::{AtomicBool, AtomicU32, AtomicU64};
 
 use uicom_microkit_abi::{REGISTERS, register};
 use uicom_plan::boot::{BootRecord, Lines, Name, PAGE_SIZE, ROOT_LINE, Span, Uintr};
@@ -21,8 +21,8 @@ pub(crate) struct Domain {
     pub(crate) life: Life,
     /// When to start it again, while it is [`Life::Starting`].
     pub(crate) restart_at: Option<u64>,
-    /// While it is suspended for being over its share of the supervisor's time, when that ends.
-    pub(crate) held_until: Option<u64>,
+    /// Present while it is over its share of the supervisor's time.
+    pub(crate) hold: Option<Hold>,
     pub(crate) restarts: u32,
     pub(crate) last_ending: Option<Ending>,
     /// The backtrace that was last printed for it.
@@ -35,10 +35,19 @@ pub(crate) struct Domain {
     pub(crate) spare: Vec<Span>,
     /// A connection was refused for want of a slot, so it must hear when one is freed.
     pub(crate) wants_slot: bool,
-    /// The last alarm that it was notified of. Clearing its word would take a read-modify-write,
-    /// which it could keep failing.
-    pub(crate) last_alarm: Cell<u64>,
+    /// When to notify it. This is a copy, so that it pays for each alarm by telling the supervisor.
+    alarm: Cell<Option<u64>>,
+    /// What [`Mailbox::alarms_set`] was when that was made.
+    alarms_set: Cell<u32>,
     pub(crate) handlers: HandlerWatch,
+}
+
+/// A time in which the supervisor does nothing that a domain asks.
+#[derive(Clone, Copy)]
+pub(crate) struct Hold {
+    pub(crate) until: u64,
+    /// How often the domain has notified the supervisor all the same.
+    pub(crate) signals: u32,
 }
 
 /// When a domain was last seen to give its handlers a turn, or not to need to.
@@ -113,7 +122,7 @@ impl Domain {
             child: own.id,
             life: shared.map_or(Life::Running, |_| Life::Starting),
             restart_at: None,
-            held_until: None,
+            hold: None,
             restarts: 0,
             last_ending: None,
             last_backtrace: Vec::new(),
@@ -121,7 +130,8 @@ impl Domain {
             has_started: shared.is_none(),
             spare: Vec::new(),
             wants_slot: false,
-            last_alarm: Cell::new(0),
+            alarm: Cell::new(None),
+            alarms_set: Cell::new(0),
             handlers: HandlerWatch::default(),
         }
     }
@@ -135,13 +145,30 @@ impl Domain {
         matches!(self.life, Life::Down(_))
     }
 
-    /// Its alarm, unless it has been notified of that.
-    pub(crate) fn alarm(&self) -> Option<u64> {
-        let alarm = self.running()?.mailbox.alarm.load(Acquire);
-        (alarm != 0 && alarm != self.last_alarm.get()).then_some(alarm)
+    /// Takes note of an alarm that it has set, unless it must wait for its turn.
+    pub(crate) fn read_alarm(&self) {
+        if let Some(Shared { mailbox, .. }) = self.running().filter(|_| self.hold.is_none()) {
+            let count = mailbox.alarms_set.load(Acquire);
+            if self.alarms_set.replace(count) != count {
+                self.alarm.set(Some(mailbox.alarm.load(Relaxed)));
+            }
+        }
     }
 
-    /// Tells it that something in its record or its status words has changed.
+    /// Its alarm, unless it has been notified of that.
+    pub(crate) fn alarm(&self) -> Option<u64> {
+        self.running().and(self.alarm.get())
+    }
+
+    /// Notifies it if its alarm is due.
+    pub(crate) fn give_alarm(&self, machine: &impl Machine, now: u64) {
+        if self.alarm().is_some_and(|alarm| alarm <= now) {
+            self.alarm.set(None);
+            self.announce(machine);
+        }
+    }
+
+    /// Tells it that something in its record or its status words has changed, or of its alarm.
     pub(crate) fn announce(&self, machine: &impl Machine) {
         if let (Some(shared), Some(child)) = (self.running(), self.child) {
             shared.record().boot.changes.fetch_add(1, Release);
@@ -171,7 +198,9 @@ impl Domain {
         }
         self.has_started = true;
         self.spare.clear();
-        self.last_alarm.set(0);
+        self.hold = None;
+        self.alarm.set(None);
+        self.alarms_set.set(0);
         self.handlers.since = machine.ticks();
         (self.child).inspect(|&child| machine.resume(child, &registers));
     }
@@ -229,6 +258,7 @@ impl Domain {
         Record {
             boot,
             dead_callees: AtomicU64::new(launch.dead_callees),
+            is_held: AtomicBool::new(false),
             lines: line_of_id,
             channel_badges: ids,
             peer_badges: mask(own.peers.iter().map(|&(_, id)| id)),

@@ -58,11 +58,7 @@ impl<M: Machine> Supervisor<M> {
             if self[pd].restart_at.is_some_and(|time| time <= now) {
                 self.restart(pd);
             }
-            if self[pd].held_until.take_if(|turn| *turn <= now).is_some()
-                && let Some(child) = self[pd].child
-            {
-                self.machine.resume(child, &self.machine.registers(child));
-            }
+            self.end_hold_if_due(pd, now)?;
         }
         let victim = self.run.borrow_mut().on_timer(self)?;
         if let Some((pd, id)) = victim {
@@ -78,7 +74,8 @@ impl<M: Machine> Supervisor<M> {
     fn reclaim(&mut self, pd: PdId, ending: Ending) {
         // Peers are told only once it can write nothing more.
         self[pd].suspend(&self.machine);
-        self[pd].held_until = None;
+        self.reset_devices(pd);
+        self[pd].hold = None;
         (self.run.borrow_mut()).report_unread_at_end(self, pd, ending == Ending::Exited);
         let is_open = |peer, generation| {
             self.broker

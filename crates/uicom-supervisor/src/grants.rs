@@ -1,7 +1,6 @@
 //! Tells a protection domain where to find what the system file grants it.
 
 use uicom_plan::boot::{PAGE_SIZE, Span};
-use uicom_plan::device::Found;
 use uicom_plan::microkit::slot;
 use uicom_plan::protocol::{IoPorts, Irq, Pool, PoolMember, Refusal, Region};
 use uicom_plan::supervision::Console;
@@ -42,13 +41,6 @@ impl<M: Machine> Supervisor<M> {
             handler: slot::irq(id),
             cpu_vector: FIRST_CPU_VECTOR.wrapping_add(irq.vector),
         })
-    }
-
-    pub(crate) fn device(&self, pd: PdId, name: &str) -> Result<Found, Refusal> {
-        let mut devices = self.plan.system[pd].devices.iter();
-        (devices.find(|device| device.name == name))
-            .ok_or_else(|| self.not_granted(self.name(pd), format_args!("device {name:?}")))?;
-        Ok(Found::Absent)
     }
 
     pub(crate) fn io_ports(&self, pd: PdId, id: u8) -> Result<IoPorts, Refusal> {

@@ -16,6 +16,7 @@ extern crate alloc;
 
 mod board;
 mod connections;
+mod devices;
 mod domain;
 mod endings;
 mod grants;

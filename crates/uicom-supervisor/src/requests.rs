@@ -1,6 +1,8 @@
-//! Reads a child's message, and answers it. Nothing in the message is trusted.
+//! Reads what a child asks or reports, and answers it in its turn. Nothing that it says is trusted.
 
 use alloc::vec::Vec;
+use core::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
+use core::sync::atomic::fence;
 
 use serde::Serialize;
 use uicom_plan::boot::Status;
@@ -10,12 +12,17 @@ use uicom_plan::supervision::{Console, Finished, Life};
 use uicom_plan::system::PdId;
 use zerocopy::IntoBytes;
 
+use crate::domain::Hold;
 use crate::machine::Machine;
 use crate::postmortem;
 use crate::supervisor::Supervisor;
 
+/// How many notifications a domain that obeys a hold can still deliver: one that it had sent, and
+/// one that it was about to.
+const LATE_SIGNALS: u32 = 2;
+
 /// An encoded `Result<T, Refusal>`.
-pub(crate) struct Reply {
+struct Reply {
     words: [u64; MAX_MESSAGE / 8],
     len: usize,
 }
@@ -27,57 +34,119 @@ impl Reply {
         Self { words, len }
     }
 
-    pub(crate) fn words(&self) -> &[u64] {
+    fn words(&self) -> &[u64] {
         &self.words[..self.len]
     }
 }
 
 impl<M: Machine> Supervisor<M> {
-    /// Takes a request or a fault. There is no reply if the child has ended, has been started, or
-    /// must wait for its turn.
-    pub(crate) fn serve(
+    /// Takes a message on the Endpoint: a child waits to be started, or has faulted.
+    pub(crate) fn on_message(
         &mut self,
         child: u8,
         label: u64,
         words: &[u64],
-    ) -> Result<Option<Reply>, Finished> {
+    ) -> Result<(), Finished> {
         let Some(domain) = self.domains.iter().find(|it| it.child == Some(child)) else {
-            return Ok(None);
+            return Ok(());
         };
-        let (pd, is_uicom) = (domain.pd, domain.shared.is_some());
-        let began = self.machine.ticks();
+        let (pd, began) = (domain.pd, self.machine.ticks());
         if label == READY_LABEL && !domain.has_started && !domain.is_down() {
             self.on_ready(pd);
-            return Ok(None);
-        }
-        if domain.life != Life::Running && (domain.has_started || domain.is_down()) {
+        } else if domain.life != Life::Running && (domain.has_started || domain.is_down()) {
             domain.suspend(&self.machine);
-            return Ok(None);
-        }
-        if label == REQUEST_LABEL
-            && is_uicom
-            && domain.has_started
-            && let Some(request) = protocol::decode(words.as_bytes())
-        {
-            if let Some(turn) = self.ledger.turn_of(pd, began) {
-                // There is one Reply object, so no answer can be kept for later. But a thread that
-                // is suspended in a call makes it again when it is resumed.
-                domain.suspend(&self.machine);
-                self[pd].held_until = Some(turn);
-                return Ok(None);
-            }
-            let reply = self.answer(pd, request)?;
-            self.publish();
+        } else {
+            self.on_fault(pd, label, words)?;
             self.ledger.charge(pd, began, self.machine.ticks() - began);
-            return Ok(reply);
         }
-        domain.suspend(&self.machine);
-        let (ending, what) = postmortem::describe(domain, label, words);
+        Ok(())
+    }
+
+    fn on_fault(&mut self, pd: PdId, label: u64, words: &[u64]) -> Result<(), Finished> {
+        self[pd].suspend(&self.machine);
+        let (ending, what) = postmortem::describe(&self[pd], label, words);
         self.say(format_args!("{} faulted: {what}", self.name(pd)));
-        let trace = postmortem::backtrace_of_thread(&self.machine, domain);
-        self.on_end(pd, ending, trace)?;
-        self.ledger.charge(pd, began, self.machine.ticks() - began);
-        Ok(None)
+        let trace = postmortem::backtrace_of_thread(&self.machine, &self[pd]);
+        self.on_end(pd, ending, trace)
+    }
+
+    /// The children in this mask have notified the supervisor.
+    pub(crate) fn on_notified(&mut self, children: u64) -> Result<(), Finished> {
+        for (pd, _) in self.plan.system.pds() {
+            if self[pd].child.is_none_or(|id| children >> id & 1 == 0) {
+                continue;
+            }
+            let Some(hold) = &mut self[pd].hold else {
+                self.attend(pd)?;
+                continue;
+            };
+            // Its capability cannot be taken away, so only this keeps a flood from core 0.
+            hold.signals += 1;
+            if hold.signals > LATE_SIGNALS {
+                self[pd].suspend(&self.machine);
+            }
+            self.ledger.charge(pd, self.machine.ticks(), 0);
+        }
+        Ok(())
+    }
+
+    /// Does what the mailbox of `pd` asks, and holds it if that has taken it over its share.
+    fn attend(&mut self, pd: PdId) -> Result<(), Finished> {
+        let began = self.machine.ticks();
+        self[pd].read_alarm();
+        self.serve_request(pd)?;
+        let now = self.machine.ticks();
+        self.ledger.charge(pd, began, now - began);
+        if let (Some(until), Some(shared)) = (self.ledger.turn_of(pd, now), self[pd].shared) {
+            shared.record().is_held.store(true, Relaxed);
+            self[pd].hold = Some(Hold { until, signals: 0 });
+        }
+        Ok(())
+    }
+
+    pub(crate) fn end_hold_if_due(&mut self, pd: PdId, now: u64) -> Result<(), Finished> {
+        let hold = self[pd].hold.take_if(|hold| hold.until <= now);
+        let (Some(hold), Some(shared), Some(child)) = (hold, self[pd].shared, self[pd].child)
+        else {
+            return Ok(());
+        };
+        shared.record().is_held.store(false, Relaxed);
+        // Pairs with the fence before a domain reads that flag. Without both, it could keep silent
+        // about something that we then miss in its mailbox.
+        fence(SeqCst);
+        if hold.signals > LATE_SIGNALS {
+            self.machine.resume(child, &self.machine.registers(child));
+        }
+        self.attend(pd)
+    }
+
+    /// There is no reply to a request that ends the domain.
+    fn serve_request(&mut self, pd: PdId) -> Result<(), Finished> {
+        let (Some(shared), Some(child)) = (self[pd].running(), self[pd].child) else {
+            return Ok(());
+        };
+        let mailbox = shared.mailbox;
+        let len = mailbox
+            .message
+            .len()
+            .min(mailbox.request_len.load(Acquire) as usize);
+        if len == 0 {
+            return Ok(());
+        }
+        let words = mailbox.message.each_ref().map(|word| word.load(Relaxed));
+        let Some(request) = protocol::decode(words[..len].as_bytes()) else {
+            return self.on_fault(pd, REQUEST_LABEL, &[]);
+        };
+        let reply = self.answer(pd, request)?;
+        self.publish();
+        if let Some(reply) = reply {
+            for (place, &word) in mailbox.message.iter().zip(reply.words()) {
+                place.store(word, Relaxed);
+            }
+            mailbox.request_len.store(0, Release);
+            self.machine.notify(child);
+        }
+        Ok(())
     }
 
     fn answer(&mut self, pd: PdId, request: Request) -> Result<Option<Reply>, Finished> {

@@ -93,6 +93,7 @@ impl<M: Machine> Supervisor<M> {
         self.say(format_args!(
             "Microkit has no UINTR (user interrupts), so doorbells are Notifications"
         ));
+        self.check_devices()?;
         self.run.borrow_mut().start(self)
     }
 
@@ -107,29 +108,15 @@ impl<M: Machine> Supervisor<M> {
     /// The earliest time at which there is something to do.
     pub(crate) fn due(&self) -> Option<u64> {
         let domains = self.domains.iter();
-        let times =
-            domains.flat_map(|domain| [domain.alarm(), domain.restart_at, domain.held_until]);
+        let times = domains.flat_map(|it| [it.alarm(), it.restart_at, it.hold.map(|it| it.until)]);
         let look = self.run.borrow().due();
         let look = look.map(|due| self.epoch + self.ticks_in(due));
         times.flatten().chain(look).min()
     }
 
-    /// The children in this mask have set alarms, perhaps for the times of their last.
-    pub(crate) fn on_alarms_set(&self, children: u64) {
-        let has_set = |it: &&Domain| it.child.is_some_and(|id| children >> id & 1 == 1);
-        (self.domains.iter().filter(has_set)).for_each(|it| it.last_alarm.set(0));
-    }
-
     pub(crate) fn notify_of_alarms(&self) {
         let now = self.machine.ticks();
-        for domain in &self.domains {
-            if let (Some(alarm), Some(child)) = (domain.alarm(), domain.child)
-                && alarm <= now
-            {
-                domain.last_alarm.set(alarm);
-                self.machine.notify(child);
-            }
-        }
+        (self.domains.iter()).for_each(|domain| domain.give_alarm(&self.machine, now));
     }
 
     /// A loop that waits for a handler by spinning works on the other platforms, and would here
@@ -163,6 +150,7 @@ impl<M: Machine> Supervisor<M> {
             fn write_str(&mut self, text: &str) -> fmt::Result {
                 for chunk in text.as_bytes().chunks(CHUNK) {
                     self.0.machine.write(chunk);
+                    self.0.domains.iter().for_each(Domain::read_alarm);
                     self.0.notify_of_alarms();
                 }
                 Ok(())

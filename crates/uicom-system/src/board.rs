@@ -3,7 +3,7 @@
 use std::fmt;
 use std::path::PathBuf;
 
-use uicom_plan::microkit::{IDS, Labels};
+use uicom_plan::microkit::{IDS, Labels, VirtioBus};
 
 /// The highest id of a channel end or a child. Microkit's tool takes one fewer than its manual says.
 pub const MAX_ID: u8 = IDS - 1;
@@ -120,6 +120,15 @@ impl Config {
     /// page and its IPC buffer.
     pub fn map_end(&self, stack_size: u64) -> u64 {
         self.ipc_buffer() - 0x1000 - stack_size
+    }
+
+    /// Where the board has virtio devices, if anywhere.
+    pub fn virtio(&self) -> Option<VirtioBus> {
+        match self.arch {
+            Arch::Aarch64 if self.is_qemu => Some(VirtioBus::ARM),
+            Arch::Riscv64 if self.is_qemu => Some(VirtioBus::RISCV),
+            _ => None,
+        }
     }
 
     /// The address of every IPC buffer: the last page.

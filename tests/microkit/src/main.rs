@@ -7,6 +7,7 @@
 mod bench;
 mod beside_c;
 mod counter;
+mod hostile;
 mod recovery;
 mod scheduling;
 mod timers;
@@ -25,6 +26,9 @@ fn main(pd: Pd) -> Result<(), Error> {
         "recovery" => recovery::test(pd),
         "fragile" => recovery::serve(pd),
         "fragile-callee" => recovery::answer(pd),
+        "victim" => hostile::test(pd),
+        "thief" => hostile::steal(),
+        "flooder" => hostile::flood(pd),
         "own-timer" | "sleeper" => timers::test(pd),
         #[cfg(target_arch = "x86_64")]
         name if name.starts_with("bench") => bench::run(pd),

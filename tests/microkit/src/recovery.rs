@@ -117,7 +117,7 @@ pub(crate) fn test(pd: Pd) -> Result<(), Error> {
     suite.run(
         "a_domain_that_keeps_the_supervisor_busy_is_answered_in_turn",
         || {
-            // That is far beyond its share, so many of these calls are put off and made again.
+            // That is far beyond its share, so many of these requests are put off.
             let end = pd.now() + Duration::from_millis(300);
             while pd.now() < end {
                 assert_eq!(pd.pool("buffers")?.credits(), 1);

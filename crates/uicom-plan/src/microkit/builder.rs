@@ -12,11 +12,12 @@ use super::check::{LayoutError, check, refuse};
 use super::layout::{Contents, End, Holder, Layout, Map, Region};
 use super::{
     Clock, Console, DomainPlan, HEAP_ADDRESS, IDS, MAX_PHYS_VARS, PLAN_ADDRESS, Plan, PoolPlan,
-    Program, Record, RoutePlan, Runtime, STACK_GUARD, SlotPlan, Target, Timer,
+    Program, Record, RoutePlan, Runtime, STACK_GUARD, SlotPlan, Target, Timer, VirtioBus, Window,
 };
 use crate::System;
 use crate::boot::{PAGE_SIZE, Span};
-use crate::system::{MAX_PRIORITY, PageSize, PdId, Placement, ServiceId};
+use crate::device::{VIRTIO_BLOCK, VIRTIO_NET};
+use crate::system::{IrqSource, MAX_PRIORITY, PageSize, PdId, Placement, ServiceId};
 
 /// Where the added regions go. RISC-V's address space, the smallest, ends just above it.
 const WINDOW: Range<u64> = 0x10_0000_0000..0x3f_0000_0000;
@@ -32,8 +33,9 @@ impl Layout {
     pub fn new(system: &System, programs: &[Program], target: Target) -> Result<Self, LayoutError> {
         check(system, programs)?;
         let mut builder = Builder::new(system, programs, target);
-        builder.add_devices()?;
+        builder.add_timer_and_console()?;
         builder.add_domains()?;
+        builder.add_windows()?;
         builder.add_routes()?;
         builder.add_pools();
         builder.add_phys_vars()?;
@@ -70,6 +72,7 @@ impl<'a> Builder<'a> {
             routes: Vec::new(),
             pools: Vec::new(),
             contiguous: Vec::new(),
+            windows: Vec::new(),
             timer_registers: 0,
             console_registers: 0,
             tsc_frequency: 0,
@@ -149,7 +152,7 @@ impl<'a> Builder<'a> {
         (self.layout.channels).push(ends.map(|(holder, id)| End { holder, id, pp }));
     }
 
-    fn add_devices(&mut self) -> Result<(), LayoutError> {
+    fn add_timer_and_console(&mut self) -> Result<(), LayoutError> {
         let target = self.layout.plan.target;
         match target.timer {
             Timer::ArmGeneric => {}
@@ -271,6 +274,54 @@ impl<'a> Builder<'a> {
             own_channel,
             passive: program.passive,
         })
+    }
+
+    /// The reader has refused any other device that is not optional.
+    fn add_windows(&mut self) -> Result<(), LayoutError> {
+        let Some(bus) = self.layout.plan.target.virtio else {
+            return Ok(());
+        };
+        let mut others = VirtioBus::OTHERS..bus.pages;
+        for (pd, spec) in self.system.pds() {
+            for (device, grant) in spec.devices.iter().enumerate() {
+                let name = &grant.name;
+                let window = match (grant.virtio, grant.index) {
+                    _ if !grant.may_be_mmio() => continue,
+                    (Some(VIRTIO_BLOCK), 0) => Some(VirtioBus::DISK),
+                    (Some(VIRTIO_NET), 0) => Some(VirtioBus::CARD),
+                    _ => others.next(),
+                };
+                let Some(window) = window else {
+                    let most = bus.pages - VirtioBus::OTHERS;
+                    let cause = format!(
+                        "has no place for device {name:?}: this board takes a disk, a network \
+                         card and {most} other virtio devices"
+                    );
+                    return refuse(self.system, pd, cause);
+                };
+                let (phys_addr, irq) = (bus.address(window), bus.irq(window));
+                let source = IrqSource::Line { number: irq.into() };
+                let mut irqs = self.system.pds.iter().flat_map(|pd| &pd.irqs);
+                if self.system.has_region_at(phys_addr) || irqs.any(|it| it.source == source) {
+                    let cause = format!(
+                        "needs the page at {phys_addr:#x} and interrupt {irq} for device {name:?}, \
+                         so no <memory_region> or <irq> can have them"
+                    );
+                    return refuse(self.system, pd, cause);
+                }
+                let maps = [Holder::Pd(pd), Holder::Supervisor].map(writer).into();
+                let contents = Contents::Device(phys_addr);
+                let page = self.add(format!("virtio-{window}"), PAGE_SIZE, contents, maps);
+                self.layout.plan.windows.push(Window {
+                    pd,
+                    device,
+                    registers: page.start,
+                    phys_addr,
+                    irq,
+                });
+            }
+        }
+        Ok(())
     }
 
     fn peers_of(&mut self, pd: PdId) -> &mut Vec<(PdId, u8)> {

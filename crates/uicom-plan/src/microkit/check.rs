@@ -53,6 +53,15 @@ pub(super) fn check(system: &System, programs: &[Program]) -> Result<(), LayoutE
             format!("has a prebuilt program, so it cannot use {kind} {name:?}: use a channel"),
         ),
     };
+    for (pd, spec) in system.pds() {
+        if let Some(device) = spec.devices.first().filter(|_| !is_uicom(pd)) {
+            let cause = format!(
+                "has a prebuilt program, so it cannot use device {:?}: use <map> and <irq>",
+                device.name
+            );
+            return refuse(system, pd, cause);
+        }
+    }
     for service in &system.services {
         check_is_uicom(service.server, "service", &service.name)?;
         for client in &service.clients {

@@ -12,6 +12,12 @@
 //! supervisor instead starts it again at its entry point, with a stack that the supervisor can read,
 //! a pointer to its [`Record`] and a [`Start`]. Every restart is made in the same way.
 //!
+//! # Requests
+//!
+//! Microkit lets a child receive on its parent's Endpoint. Whoever took a request there could forge
+//! the reply, so requests and replies go through each domain's own [`Mailbox`], with a notification
+//! each way. Only faults and the first call use the Endpoint.
+//!
 //! # Channel ids
 //!
 //! Besides those of the system file, a domain has one for the supervisor and one for each peer,
@@ -29,18 +35,21 @@ mod plan;
 #[cfg(feature = "alloc")]
 mod program;
 mod target;
+mod virtio;
 
-use core::sync::atomic::{AtomicU32, AtomicU64, Ordering::Relaxed};
+use core::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, Ordering::Relaxed};
 
 pub use self::target::{Clock, Console, Interrupt, Labels, Target, Timer};
+pub use self::virtio::VirtioBus;
 #[cfg(feature = "alloc")]
 pub use self::{
     check::LayoutError,
     layout::{Contents, End, Holder, Layout, Map, Region},
-    plan::{DomainPlan, Plan, PoolPlan, RoutePlan, Runtime, SlotPlan},
+    plan::{DomainPlan, Plan, PoolPlan, RoutePlan, Runtime, SlotPlan, Window},
     program::{Program, ProgramError},
 };
 use crate::boot::{Activity, BootRecord, Doing, Preemption};
+use crate::protocol::MAX_MESSAGE;
 
 /// The name of the supervisor's protection domain.
 pub const SUPERVISOR: &str = "uicom-supervisor";
@@ -76,7 +85,7 @@ pub const CALLEE_GONE: u64 = 0xd_ead0_ca11_ee00;
 pub mod slot {
     /// The Endpoint of a domain that has children or takes calls, and otherwise its Notification.
     pub const INPUT: u64 = 1;
-    /// The parent's Endpoint. It takes requests as well as faults, whatever the sender's priority.
+    /// The parent's Endpoint. It takes faults, and calls whatever the sender's priority.
     pub const PARENT: u64 = 2;
     /// The Reply object.
     pub const REPLY: u64 = 4;
@@ -107,7 +116,7 @@ pub mod slot {
 
 /// Set in the badge of a protected call, above the channel's id.
 pub const CALL_BADGE: u64 = 1 << 63;
-/// Set in the badge of a child's fault or request, above the child's id.
+/// Set in the badge of a child's fault or first call, above the child's id.
 pub const CHILD_BADGE: u64 = 1 << 62;
 
 /// Why the supervisor has entered a program. It is the second argument of the entry point.
@@ -131,6 +140,9 @@ pub struct Record {
     pub boot: BootRecord,
     /// The ids of its channels to prebuilt programs that are down, as a mask.
     pub dead_callees: AtomicU64,
+    /// Set while it is over its share of the supervisor's time. It must not notify the supervisor
+    /// then, which reads its mailbox after clearing this.
+    pub is_held: AtomicBool,
     /// The line that each bit of a Notification's badge stands for.
     pub lines: [u8; 64],
     /// The bits of a badge that stand for the system file's channels and interrupts.
@@ -140,8 +152,8 @@ pub struct Record {
     /// The bits of those peers that can run only once this domain waits: they share its core, and
     /// do not outrank it.
     pub waiting_peers: u64,
-    /// The bit of a badge with which the supervisor says that something has changed, or that the
-    /// alarm is due.
+    /// The bit of a badge with which the supervisor says that it has replied. If
+    /// [`BootRecord::changes`] has changed, there is news too, or the alarm is due.
     pub supervisor_badge: u64,
     /// The slot that notifies the supervisor.
     pub supervisor: u64,
@@ -157,16 +169,22 @@ pub struct Record {
 }
 
 /// What a domain tells the supervisor. Any bits are a value.
-#[derive(Debug, Default)]
+#[derive(Debug)]
 #[repr(C)]
 pub struct Mailbox {
     /// What it waits for.
     pub activity: Activity,
-    /// When to notify it, in ticks of the clock; zero for never. Having written this, it notifies
-    /// the supervisor, so setting an alarm never waits for the console.
+    /// When to notify it, in ticks of the clock. Setting this is no request, so it never waits for
+    /// the console.
     pub alarm: AtomicU64,
+    /// Changes after each write to that, which may be of the same time again.
+    pub alarms_set: AtomicU32,
+    /// How many words of `message` are a request. The supervisor clears it once they are the reply.
+    pub request_len: AtomicU32,
     /// Changes whenever it gives its handlers the chance to run.
     pub turns: AtomicU32,
+    /// A request, and then its reply.
+    pub message: [AtomicU64; MAX_MESSAGE / 8],
 }
 
 impl Mailbox {
@@ -176,7 +194,8 @@ impl Mailbox {
         self.activity.answer(0, Doing::Running, false, 0);
         self.activity.set_preemption(Preemption::None);
         self.activity.set_alarm(false);
-        self.alarm.store(0, Relaxed);
+        self.alarms_set.store(0, Relaxed);
+        self.request_len.store(0, Relaxed);
     }
 }
 

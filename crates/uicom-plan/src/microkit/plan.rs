@@ -24,6 +24,8 @@ pub struct Plan {
     pub pools: Vec<PoolPlan>,
     /// The regions whose physical addresses are the first variables. Contiguous pools' follow.
     pub contiguous: Vec<RegionId>,
+    /// One for each device that the board has a place for.
+    pub windows: Vec<Window>,
     /// The address of the timer's registers, if it has any in memory.
     pub timer_registers: u64,
     /// The same for the console.
@@ -110,4 +112,19 @@ pub struct PoolPlan {
     pub ledgers: Vec<Span>,
     /// The address of each member's private page.
     pub private: Vec<u64>,
+}
+
+/// Where the machine would have a device that the system file grants.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Window {
+    /// Its driver.
+    pub pd: PdId,
+    /// Its position among the driver's devices.
+    pub device: usize,
+    /// The address of its registers, for the driver and the supervisor.
+    pub registers: u64,
+    /// Their physical address.
+    pub phys_addr: u64,
+    /// Its interrupt, which goes to the driver.
+    pub irq: u32,
 }

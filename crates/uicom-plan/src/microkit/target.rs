@@ -2,6 +2,8 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::VirtioBus;
+
 /// A board, in one configuration.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Target {
@@ -18,6 +20,8 @@ pub struct Target {
     pub timer: Timer,
     /// Where the supervisor writes.
     pub console: Console,
+    /// Where virtio devices can be, if the board has such places.
+    pub virtio: Option<VirtioBus>,
 }
 
 /// Labels of invocations, from the SDK's `invocations_all.json`. One that the kernel lacks is zero.

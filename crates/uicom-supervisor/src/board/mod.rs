@@ -15,7 +15,6 @@ use uicom_plan::supervision::{Console as _, Finished, report_waits};
 use self::console::Console;
 use self::timer::Timer;
 use crate::machine::{Machine, Registers};
-use crate::requests::Reply;
 use crate::supervisor::Supervisor;
 
 /// How often to look for the tool's question on the console, which spares it an interrupt.
@@ -134,7 +133,6 @@ fn serve(
     let input = cap(slot::INPUT);
     let input_period = supervisor.ticks_in(INPUT_PERIOD);
     let mut next_input = supervisor.machine.console.has_input().then_some(0);
-    let mut reply: Option<Reply> = None;
     supervisor.start()?;
     loop {
         supervisor.on_time()?;
@@ -147,20 +145,16 @@ fn serve(
         if let Some(due) = supervisor.due().into_iter().chain(next_input).min() {
             timer.wake_by(due);
         }
-        let message = match reply.take() {
-            Some(reply) => input.reply_recv(0, reply.words()),
-            None => input.recv(),
-        };
+        let message = input.recv();
         let badge = message.badge();
         if badge & CHILD_BADGE != 0 {
             let mut words = [0; MAX_WORDS];
-            reply =
-                supervisor.serve(badge as u8, message.label(), message.read_into(&mut words))?;
+            supervisor.on_message(badge as u8, message.label(), message.read_into(&mut words))?;
         } else {
             if badge >> Plan::TIMER & 1 == 1 {
                 timer.acknowledge();
             }
-            supervisor.on_alarms_set(badge);
+            supervisor.on_notified(badge)?;
         }
     }
 }

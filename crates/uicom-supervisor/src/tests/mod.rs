@@ -8,12 +8,14 @@ use std::time::Duration;
 use uicom::platform::{Link, Platform, PoolParts, Ring};
 use uicom_microkit_abi::{REGISTERS, register};
 use uicom_plan::boot::{Doing, Preemption, Span, Status};
+use uicom_plan::device::{Found, VIRTIO_BLOCK, VIRTIO_NET};
 use uicom_plan::microkit::{Holder, READY_LABEL, Start, slot};
-use uicom_plan::protocol::{End, Ending, Frame, Level, Listener, Refusal, Request};
+use uicom_plan::protocol::{End, Ending, Frame, Level, Listener, REQUEST_LABEL, Refusal, Request};
 use uicom_plan::report::Verdict;
 use uicom_plan::system::{Channel, ChannelEnd, PdId, Policy};
 
 use self::rig::{C, CHILD, CLIENT, Rig, SERVER, lay_out, system};
+use crate::devices::{DEVICE_ID, STATUS};
 use crate::domain::words;
 
 const VM_FAULT: u64 = 6;
@@ -244,9 +246,15 @@ fn a_fault_below_the_stack_is_an_overflow_and_the_parent_hears_of_it() {
 
 #[test]
 fn a_domain_cannot_restart_itself_or_send_nonsense() {
-    for (label, words) in [(READY_LABEL, &[][..]), (0x100, &[u64::MAX])] {
+    let ways: [fn(&mut Rig); 3] = [
+        |rig| rig.send(CHILD, READY_LABEL, &[]).unwrap(),
+        // Anyone could answer a request on the Endpoint, so none is taken there.
+        |rig| rig.send(CHILD, REQUEST_LABEL, &[0]).unwrap(),
+        |rig| assert_eq!(rig.post(CHILD, &[u64::MAX]), Ok(None)),
+    ];
+    for misbehave in ways {
         let mut rig = Rig::new();
-        assert_eq!(rig.send(CHILD, label, words), Ok(None));
+        misbehave(&mut rig);
         rig.assert_printed("child faulted: it sent the supervisor something that is not a request");
         assert_eq!(rig.resumed_with(CHILD), None);
     }
@@ -295,7 +303,7 @@ fn a_call_to_a_prebuilt_program_that_has_crashed_is_ended() {
 fn an_alarm_is_given_once_and_does_not_wait_for_a_line() {
     let mut rig = Rig::new();
     let due = rig.0.machine.ticks.get() + 3;
-    rig.shared(SERVER).mailbox.alarm.store(due, Relaxed);
+    rig.set_alarm(SERVER, due);
     assert_eq!(rig.0.due(), Some(due));
     rig.pass(Duration::from_micros(2));
     assert!(!rig.was_notified(SERVER));
@@ -305,7 +313,7 @@ fn an_alarm_is_given_once_and_does_not_wait_for_a_line() {
     rig.pass(BACKOFF);
     assert!(!rig.was_notified(SERVER));
     // It may ask for the same time again.
-    rig.0.on_alarms_set(1 << SERVER.0);
+    rig.set_alarm(SERVER, due);
     rig.pass(Duration::ZERO);
     assert!(rig.was_notified(SERVER));
 }
@@ -355,11 +363,54 @@ fn a_domain_that_keeps_asking_is_held_and_another_is_not() {
     let log = Request::Log { level, text };
     let answered = (0..1000).take_while(|_| rig.request(CLIENT, log).unwrap().is_some());
     assert!(answered.count() < 1000);
-    assert_eq!(rig.resumed_with(CLIENT), None);
+    assert!(rig.is_held(CLIENT));
     rig.ask::<()>(SERVER, log).unwrap();
-    rig.pass(Duration::from_micros(
-        rig.0.due().unwrap() - rig.0.machine.ticks.get(),
-    ));
+    rig.pass_until_due();
+    assert_eq!(rig.shared(CLIENT).mailbox.request_len.load(Relaxed), 0);
+}
+
+#[test]
+fn a_domain_that_floods_the_supervisor_with_signals_is_suspended_until_its_turn() {
+    let mut rig = Rig::new();
+    let signals = (0..10_000).take_while(|_| {
+        rig.0.on_notified(1 << CLIENT.0).unwrap();
+        rig.resumed_with(CLIENT).is_some()
+    });
+    assert!(signals.count() < 10_000);
+    rig.pass_until_due();
     assert!(rig.resumed_with(CLIENT).is_some());
-    rig.ask::<()>(CLIENT, log).unwrap();
+}
+
+#[test]
+fn alarms_are_paid_for_and_one_that_is_set_during_a_hold_comes_after_it() {
+    let mut rig = Rig::new();
+    let given = (0..10_000).take_while(|_| {
+        rig.set_alarm(CLIENT, 0);
+        rig.pass(Duration::ZERO);
+        rig.was_notified(CLIENT)
+    });
+    assert!(given.count() < 10_000 && rig.resumed_with(CLIENT).is_some());
+    rig.pass_until_due();
+    rig.pass(Duration::ZERO);
+    assert!(rig.was_notified(CLIENT));
+}
+
+#[test]
+fn a_device_is_granted_only_if_it_is_there_and_is_reset_when_its_driver_dies() {
+    let mut rig = Rig::new();
+    let start = rig.0.plan.windows[0].registers;
+    let registers = words(&rig.0.machine, Span { start, len: 0x100 });
+    let [kind, status] = [DEVICE_ID, STATUS].map(|offset| &registers[offset as usize / 8]);
+    kind.store(VIRTIO_NET.into(), Relaxed);
+    assert_eq!(rig.ask(SERVER, Request::Device("disk")), Ok(Found::Absent));
+    kind.store(VIRTIO_BLOCK.into(), Relaxed);
+    let mut ask = |pd| rig.ask::<Found>(pd, Request::Device("disk"));
+    assert!(matches!(ask(SERVER), Ok(Found::Ready(_))));
+    assert_eq!(ask(CLIENT), Err(Refusal::NotGranted));
+
+    status.store(15, Relaxed);
+    rig.end(CHILD, PANIC).unwrap();
+    assert_eq!(status.load(Relaxed), 15);
+    rig.end(SERVER, PANIC).unwrap();
+    assert_eq!(status.load(Relaxed), 0);
 }

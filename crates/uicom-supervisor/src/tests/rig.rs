@@ -4,15 +4,16 @@ use std::cell::{Cell, RefCell};
 use std::collections::BTreeMap;
 use std::path::Path;
 use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use serde::Deserialize;
 use uicom_plan::System;
 use uicom_plan::microkit::{
-    Clock, Console, Labels, Layout, LayoutError, Program, READY_LABEL, Target, Timer,
+    Clock, Console, Labels, Layout, LayoutError, Program, READY_LABEL, Target, Timer, VirtioBus,
 };
-use uicom_plan::protocol::{self, MAX_MESSAGE, REQUEST_LABEL, Refusal, Request};
-use uicom_plan::supervision::Finished;
+use uicom_plan::protocol::{self, MAX_MESSAGE, Refusal, Request};
+use uicom_plan::supervision::{Finished, Life};
 use uicom_plan::system::PdId;
 use uicom_system::board::Board;
 use uicom_system::{Description, Platform};
@@ -104,6 +105,7 @@ pub(super) fn lay_out(system: &System) -> Result<Layout, LayoutError> {
         clock: Clock::Hz(1_000_000),
         timer: Timer::Ticker,
         console: Console::Kernel,
+        virtio: Some(VirtioBus::ARM),
     };
     Layout::new(system, &Vec::from_iter(system.pds().map(program)), target)
 }
@@ -131,14 +133,38 @@ impl Rig {
         rig
     }
 
-    pub(super) fn send(
-        &mut self,
-        pd: PdId,
-        label: u64,
-        words: &[u64],
-    ) -> Result<Option<Vec<u64>>, Finished> {
-        let reply = self.0.serve(pd.0 as u8, label, words)?;
-        Ok(reply.map(|reply| reply.words().to_vec()))
+    /// Sends a message to the Endpoint.
+    pub(super) fn send(&mut self, pd: PdId, label: u64, words: &[u64]) -> Result<(), Finished> {
+        self.0.on_message(pd.0 as u8, label, words)
+    }
+
+    /// Puts `words` in the mailbox, and gives the reply if that comes at once.
+    pub(super) fn post(&mut self, pd: PdId, words: &[u64]) -> Result<Option<Vec<u64>>, Finished> {
+        let mailbox = self.shared(pd).mailbox;
+        (mailbox.message.iter().zip(words)).for_each(|(place, &word)| place.store(word, Relaxed));
+        mailbox.request_len.store(words.len() as u32, Relaxed);
+        self.notify(pd)?;
+        let reply = mailbox.message.iter().map(|word| word.load(Relaxed));
+        Ok((mailbox.request_len.load(Relaxed) == 0).then(|| reply.collect()))
+    }
+
+    pub(super) fn set_alarm(&mut self, pd: PdId, ticks: u64) {
+        let mailbox = self.shared(pd).mailbox;
+        mailbox.alarm.store(ticks, Relaxed);
+        mailbox.alarms_set.fetch_add(1, Relaxed);
+        self.notify(pd).unwrap();
+    }
+
+    pub(super) fn is_held(&self, pd: PdId) -> bool {
+        self.shared(pd).record().is_held.load(Relaxed)
+    }
+
+    /// Notifies the supervisor, as a domain does that obeys a hold.
+    fn notify(&mut self, pd: PdId) -> Result<(), Finished> {
+        match self.is_held(pd) {
+            true => Ok(()),
+            false => self.0.on_notified(1 << pd.0),
+        }
     }
 
     pub(super) fn request(
@@ -148,7 +174,7 @@ impl Rig {
     ) -> Result<Option<Vec<u64>>, Finished> {
         let mut words = [0; MAX_MESSAGE / 8];
         let len = protocol::encode(&request, words.as_mut_bytes()).unwrap();
-        self.send(pd, REQUEST_LABEL, &words[..len])
+        self.post(pd, &words[..len])
     }
 
     pub(super) fn ask<T: Deserialize<'static>>(
@@ -163,7 +189,7 @@ impl Rig {
     /// Makes a request that is never answered.
     pub(super) fn end(&mut self, pd: PdId, request: Request) -> Result<(), Finished> {
         self.request(pd, request)
-            .map(|reply| assert_eq!(reply, None))
+            .map(|_| assert_ne!(self.0[pd].life, Life::Running))
     }
 
     pub(super) fn pass(&mut self, time: Duration) {
@@ -175,10 +201,16 @@ impl Rig {
         self.0[pd].shared.unwrap()
     }
 
-    /// Whether `pd` has been notified since this was last asked.
+    /// Whether `pd` has been notified of news or an alarm since this was last asked.
     pub(super) fn was_notified(&self, pd: PdId) -> bool {
+        let has_news = self.shared(pd).record().boot.changes.swap(0, Relaxed) != 0;
         let notified = &self.0.machine.notified;
-        notified.replace(notified.get() & !(1 << pd.0)) >> pd.0 & 1 == 1
+        notified.replace(notified.get() & !(1 << pd.0)) >> pd.0 & 1 == 1 && has_news
+    }
+
+    pub(super) fn pass_until_due(&mut self) {
+        let ticks = self.0.due().unwrap() - self.0.machine.ticks.get();
+        self.pass(Duration::from_micros(ticks));
     }
 
     pub(super) fn resumed_with(&self, pd: PdId) -> Option<Registers> {

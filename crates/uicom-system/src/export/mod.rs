@@ -150,6 +150,10 @@ impl<'a> Exporter<'a> {
     }
 
     fn pd(&mut self, pd: PdId, element: Element<'_>) -> Checked<()> {
+        if let Some(device) = element.all("device").next() {
+            let message = "an exported system has no supervisor to grant a <device>";
+            return Err((device.error(message)).help("grant its registers and its interrupt"));
+        }
         for name in ADDED_PD_ATTRIBUTES {
             self.drop_attribute(element, name, "it needs uicom's root task or supervisor");
         }

@@ -2,14 +2,12 @@
 
 use uicom_plan::System;
 use uicom_plan::microkit::{Clock, Console, Interrupt, Target, Timer};
-use uicom_plan::system::{IrqSource, MAX_IRQ_VECTOR, Placement};
+use uicom_plan::system::{IrqSource, MAX_IRQ_VECTOR};
 
 use crate::board::{Arch, Config};
 use crate::description::Devices;
 use crate::diagnostic::{Checked, Diagnostic};
 use crate::element::Element;
-
-const PAGE: u64 = 0x1000;
 
 /// The file's own devices, or else the board's. One that the system claims for itself is replaced
 /// by what needs no device.
@@ -41,6 +39,7 @@ pub(super) fn target(
         clock: config.clock_hz.map_or(Clock::MeasuredTsc, Clock::Hz),
         timer: named.timer.or(timer).unwrap_or(Timer::Ticker),
         console: named.console.or(console).unwrap_or(without_device),
+        virtio: config.virtio(),
     })
 }
 
@@ -89,14 +88,14 @@ fn is_timer_free(system: &System, timer: Timer) -> bool {
     !has_interrupt
         && match timer {
             Timer::Pit { .. } => are_ports_free(system, Timer::PIT_PORTS, 4),
-            Timer::Goldfish { address, .. } => is_page_free(system, address),
+            Timer::Goldfish { address, .. } => !system.has_region_at(address),
             _ => true,
         }
 }
 
 fn is_console_free(system: &System, console: Console) -> bool {
     match console {
-        Console::Pl011(address) | Console::Ns16550(address) => is_page_free(system, address),
+        Console::Pl011(address) | Console::Ns16550(address) => !system.has_region_at(address),
         Console::Ports(first) => are_ports_free(system, first, 8),
         _ => true,
     }
@@ -105,12 +104,4 @@ fn is_console_free(system: &System, console: Console) -> bool {
 fn are_ports_free(system: &System, first: u16, count: u16) -> bool {
     let mut ranges = system.pds.iter().flat_map(|pd| &pd.io_ports);
     ranges.all(|ports| ports.last < first || ports.first > first + (count - 1))
-}
-
-fn is_page_free(system: &System, address: u64) -> bool {
-    let page = address - address % PAGE;
-    system.regions.iter().all(|region| match region.placement {
-        Placement::At(start) => !(start..start + region.size).contains(&page),
-        _ => true,
-    })
 }

@@ -186,11 +186,19 @@ impl<'a, 'f> Document<'a, 'f> {
         }
         node.children.push(self.program_image(pd)?);
         for child in element.children() {
-            if !matches!(child.tag(), "program_image" | "protection_domain") {
+            if !matches!(
+                child.tag(),
+                "program_image" | "protection_domain" | "device"
+            ) {
                 node.children.push(self.copy(child, &[])?);
             }
         }
         node.children.extend(self.maps(Holder::Pd(pd)));
+        let windows = self.layout.iter().flat_map(|layout| &layout.plan.windows);
+        for window in windows.filter(|window| window.pd == pd) {
+            let id = self.system[pd].devices[window.device].channel;
+            (node.children).push(Node::new("irq").with("id", id).with("irq", window.irq));
+        }
         for child in self.children(pd) {
             if self.id_under_supervisor(child).is_none() {
                 node.children.push(self.pd(child)?);

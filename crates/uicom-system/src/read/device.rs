@@ -53,8 +53,13 @@ impl<'a> Reader<'a> {
             let help = r#"add virtio="block", pci="8086:100e" or pcidev="00:05.0""#;
             return Err(element.error("<device> must say which it is").help(help));
         }
-        if self.microkit.is_some() && !device.optional {
-            return Err(element.error("on Microkit, nothing finds a <device>"));
+        if let Some(config) = self.microkit.filter(|_| !device.optional)
+            && !(device.may_be_mmio() && config.virtio().is_some())
+        {
+            let message = "on Microkit, a <device> can only be a virtio device with no pcidev, \
+                           on qemu_virt_aarch64 or qemu_virt_riscv64";
+            let help = r#"grant its registers and its interrupt, or add optional="true""#;
+            return Err(element.error(message).help(help));
         }
         // The root task refuses two grants that differ here and find the same device.
         let what = match device.address {

@@ -4,7 +4,7 @@ use std::process::Command;
 use std::sync::LazyLock;
 
 use uicom_plan::microkit::{SUPERVISOR, TICKER};
-use uicom_plan::system::{PdId, System};
+use uicom_plan::system::{IrqSource, PdId, Placement, System};
 
 use super::*;
 use crate::microkit::Generated;
@@ -175,6 +175,70 @@ fn the_supervisor_leaves_a_device_to_the_system_that_claims_it() {
         assert_says(&generated(&board(arch, |_| {}), &text).1, TICKER);
         let silent = generate(&board(arch, |it| it.prints = false), &text).unwrap();
         assert_says(&silent.warnings.to_string(), "the log goes nowhere");
+    }
+}
+
+#[test]
+fn no_two_drivers_share_a_page_of_virtio_windows() {
+    let card = pd(
+        "a",
+        r#"<device name="d" virtio="net" pci="8086:100e" id="7" />"#,
+    );
+    let disk = pd("b", r#"<device name="d" virtio="block" />"#);
+    let second = pd("c", r#"<device name="d" virtio="block" index="1" />"#);
+    let text = system([card, disk, second]);
+    for (arch, first, irqs) in [
+        (Arch::Aarch64, 0xa00_0000, [56, 48, 64]),
+        (Arch::Riscv64, 0x1000_1000, [2, 1, 3]),
+    ] {
+        let (system, _) = generated(&board(arch, |_| {}), &text);
+        for ((name, id, page), number) in [("a", 7, 1), ("b", 0, 0), ("c", 0, 2)]
+            .into_iter()
+            .zip(irqs)
+        {
+            let driver = &system[named(&system, name)];
+            let places = driver.maps.iter().map(|map| system[map.region].placement);
+            let places = Vec::from_iter(places.filter(|it| matches!(it, Placement::At(_))));
+            assert_eq!(places, [Placement::At(first + page * 0x1000)]);
+            let irq = &driver.irqs[0];
+            assert_eq!((irq.id, irq.source), (id, IrqSource::Line { number }));
+        }
+    }
+}
+
+#[test]
+fn a_device_that_microkit_cannot_grant_is_refused_unless_it_is_optional() {
+    let arm = board(Arch::Aarch64, |_| {});
+    let other = board(Arch::Aarch64, |it| it.is_qemu = false);
+    let driver = |attributes: &str| pd("a", &format!(r#"<device name="d" {attributes} />"#));
+    for (platform, attributes) in [
+        (&arm, r#"pci="8086:100e""#),
+        (&arm, r#"virtio="net" pcidev="00:03.0""#),
+        (&other, r#"virtio="net""#),
+        (&board(Arch::X86_64, |_| {}), r#"virtio="net""#),
+    ] {
+        let refusal = generate(platform, &system([driver(attributes)])).unwrap_err();
+        assert_says(&refusal, "can only be a virtio device");
+        let optional = system([driver(&format!(r#"{attributes} optional="true""#))]);
+        assert!(!generated(platform, &optional).1.contains("virtio"));
+    }
+
+    let disk = driver(r#"virtio="block""#);
+    let page = r#"<memory_region name="r" size="4096" phys_addr="0xa00_0000" />"#;
+    let many = (0..3).map(|n| format!(r#"<device name="d{n}" virtio="entropy" index="{n}" />"#));
+    for (parts, expected) in [
+        (disk.replace("a.elf", "c.elf"), "use <map> and <irq>"),
+        (disk.clone() + page, "needs the page at 0xa000000"),
+        (
+            disk + &pd("b", r#"<irq id="0" irq="48" />"#),
+            "interrupt 48",
+        ),
+        (
+            pd("a", &String::from_iter(many)),
+            r#"no place for device "d2""#,
+        ),
+    ] {
+        assert_says(&generate(&arm, &system([parts])).unwrap_err(), expected);
     }
 }
 
