@@ -1,12 +1,11 @@
-//! Interrupts and physical addresses, as QEMU's `edu` PCI device sees them.
-
-#![no_std]
-#![cfg_attr(not(test), no_main)]
+//! A driver that has the configuration ports, and sets up its device itself.
 
 use system_tests::PATIENCE;
 use uicom_pd::microkit::Channel;
 use uicom_pd::{Error, Pd, Region, pci};
 use uicom_test::Suite;
+
+use crate::edu::{self, LOWER, RAISE};
 
 const PIN: Channel = Channel::new(0);
 const MESSAGE: Channel = Channel::new(1);
@@ -14,22 +13,12 @@ const MESSAGE: Channel = Channel::new(1);
 // Its configuration space.
 const MSI_CONTROL: u8 = 0x40;
 
-// Its registers.
-const RAISE: usize = 0x60;
-const LOWER: usize = 0x64;
-const DMA_SOURCE: usize = 0x80;
-const DMA_DESTINATION: usize = 0x88;
-const DMA_COUNT: usize = 0x90;
-const DMA_COMMAND: usize = 0x98;
-const DMA_BUFFER: u64 = 0x4_0000;
-
 struct Edu {
     device: pci::Device,
     registers: Region,
 }
 
-#[uicom_pd::main]
-fn main(pd: Pd) -> Result<(), Error> {
+pub(crate) fn tests(pd: Pd) -> Result<(), Error> {
     let device = pci::Bus::new(pd.io_ports(0)?)?.find(0x1234, 0x11e8)?;
     let registers = pd.region("edu")?;
     device.place_bar(0, &registers)?;
@@ -73,24 +62,12 @@ impl Edu {
             Ok::<_, Error>(region.slice(region.size() - 8, 8)?)
         };
         let (fixed, contiguous) = (last_word("fixed")?, last_word("contiguous")?);
-        let paddr = |region: Region| region.phys_addr().ok_or("no address");
         fixed.write(0, 0x1234_5678_u64)?;
-        self.transfer(paddr(fixed)?, DMA_BUFFER, 1)?;
-        self.transfer(DMA_BUFFER, paddr(contiguous)?, 3)?;
+        edu::begin_fetch(self.registers, fixed)?;
+        edu::finish(self.registers)?;
+        edu::begin_store(self.registers, contiguous)?;
+        edu::finish(self.registers)?;
         assert_eq!(contiguous.read::<u64>(0)?, 0x1234_5678);
-        Ok(())
-    }
-
-    fn transfer(&self, source: u64, destination: u64, command: u64) -> Result<(), Error> {
-        for (register, value) in [
-            (DMA_SOURCE, source),
-            (DMA_DESTINATION, destination),
-            (DMA_COUNT, 8),
-            (DMA_COMMAND, command),
-        ] {
-            self.registers.write(register, value)?;
-        }
-        while self.registers.read::<u64>(DMA_COMMAND)? & 1 == 1 {}
         Ok(())
     }
 }
