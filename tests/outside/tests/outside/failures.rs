@@ -27,7 +27,7 @@ crate::tests![
 const PATIENCE: Duration = Duration::from_secs(20);
 
 /// `cargo ARGUMENTS` in a project that has the package `faulty`.
-fn cargo(users: &Users, arguments: &str) -> Result<Command> {
+pub(crate) fn cargo(users: &Users, arguments: &str) -> Result<Command> {
     static MADE: OnceLock<Result<()>> = OnceLock::new();
     let user = users.of_git()?;
     let made = MADE.get_or_init(|| {

@@ -5,6 +5,7 @@
 mod everyday;
 mod failures;
 mod frozen;
+mod shipping;
 mod transcript;
 mod tutorial;
 mod user;
@@ -36,6 +37,7 @@ fn main() -> Result<ExitCode> {
         everyday::TESTS,
         failures::TESTS,
         frozen::TESTS,
+        shipping::TESTS,
         tutorial::TESTS,
     ]
     .concat()
