@@ -9,7 +9,7 @@ use crate::sys::{Backend, Cause, Domain};
 /// The domain could not have something from the system. The message names both.
 ///
 /// Its [cause](Denied::error) is [`NotPermitted`](uicom::Error::NotPermitted) if the system file
-/// does not grant it. It can also be a quota, a peer that has gone, or a deadline.
+/// does not grant it. It can also be a quota, or a peer that has gone.
 #[derive(Clone, PartialEq, Eq)]
 pub struct Denied {
     pd: &'static str,

@@ -8,6 +8,7 @@ use uicom_plan::boot::Doing;
 
 use super::message::{IDS, MessageInfo};
 use crate::denied::Denied;
+use crate::error::Error;
 use crate::sys::{Backend, Cause, Domain};
 
 /// An `end` of a `channel`, or an `irq`, by its `id` in the system file.
@@ -72,25 +73,20 @@ impl Channel {
     }
 
     /// Sleeps until a notification has come, and takes it.
-    pub fn wait(self) -> Result<(), Denied> {
+    pub fn wait(self) -> Result<(), Error> {
         self.wait_until(Deadline::Never)
     }
 
     /// Like [`Channel::wait`], with a deadline.
-    pub fn wait_until(self, deadline: impl Into<Deadline>) -> Result<(), Denied> {
-        let line = self.line()?;
-        self.ask(RECEIVE, |domain| {
-            let take = || domain.take_notification(line).then_some(());
-            Ok(domain.wait(
-                domain.resolve(deadline.into()),
-                Doing::Channel(self.0),
-                take,
-            )?)
-        })
+    pub fn wait_until(self, deadline: impl Into<Deadline>) -> Result<(), Error> {
+        let (domain, line) = (Domain::current(), self.line()?);
+        let take = || domain.take_notification(line).then_some(());
+        let deadline = domain.resolve(deadline.into());
+        Ok(domain.wait(deadline, Doing::Channel(self.0), take)?)
     }
 
     /// Like [`Channel::wait`], as a future.
-    pub async fn wait_async(mut self) -> Result<(), Denied> {
+    pub async fn wait_async(mut self) -> Result<(), Error> {
         let line = self.line()?;
         loop {
             uicom::ready(&mut self).await;

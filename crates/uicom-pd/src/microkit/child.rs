@@ -7,6 +7,7 @@ use uicom_plan::protocol;
 
 use super::message::IDS;
 use crate::denied::Denied;
+use crate::error::Error;
 use crate::sys::{Backend, Domain};
 
 /// A protection domain nested in this one, by its `id` in the system file.
@@ -101,19 +102,15 @@ impl Child {
     }
 
     /// Sleeps until it has ended, and takes that news.
-    pub fn wait(self) -> Result<Ending, Denied> {
+    pub fn wait(self) -> Result<Ending, Error> {
         self.wait_until(Deadline::Never)
     }
 
     /// Like [`Child::wait`], with a deadline.
-    pub fn wait_until(self, deadline: impl Into<Deadline>) -> Result<Ending, Denied> {
+    pub fn wait_until(self, deadline: impl Into<Deadline>) -> Result<Ending, Error> {
         let domain = Domain::current();
         let deadline = domain.resolve(deadline.into());
-        (domain.wait(deadline, Doing::Any, || self.poll().transpose())).map_err(Denied::of(
-            domain,
-            "watch child",
-            self.index(),
-        ))?
+        Ok(domain.wait(deadline, Doing::Any, || self.poll().transpose())??)
     }
 
     /// That there is no such child is news too, or a wait for it would never end.

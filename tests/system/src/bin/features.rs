@@ -177,10 +177,7 @@ fn rtc_interrupts(pd: Pd) -> Result<(), Error> {
     RTC.wait_until(PATIENCE)?;
     rearm()?;
     let unacknowledged = RTC.wait_until(Duration::from_millis(20));
-    assert_eq!(
-        unacknowledged.map_err(|denied| denied.error()),
-        Err(uicom::Error::TimedOut)
-    );
+    assert_eq!(unacknowledged, Err(uicom::Error::TimedOut.into()));
     Ok(write(CONTROL, 0x02)?)
 }
 

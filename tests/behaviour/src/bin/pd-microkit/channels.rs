@@ -34,7 +34,7 @@ fn a_notification_is_taken_once(_: Pd) -> Outcome {
         channel.notify()?;
         channel.wait()?;
         let again = channel.wait_until(Duration::from_millis(2));
-        assert_eq!(again.map_err(|denied| denied.error()), Err(TimedOut));
+        assert_eq!(again, Err(TimedOut.into()));
         channel.notify()?;
         while !channel.poll()? {
             spin_loop();

@@ -141,8 +141,8 @@ fn a_loop_of_waits_on_a_channel_ends_at_its_deadline(pd: Pd) -> Outcome {
     let end = pd.now() + SHORT;
     loop {
         pd.block_on(uicom::ready(&mut { RUNG }))?;
-        if let Err(denied) = RUNG.wait_until(end) {
-            assert_eq!(denied.error(), TimedOut);
+        if let Err(error) = RUNG.wait_until(end) {
+            assert_eq!(error, TimedOut.into());
             break;
         }
     }
