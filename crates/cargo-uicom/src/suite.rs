@@ -66,6 +66,11 @@ pub(crate) struct WorkspaceSettings {
 }
 
 /// One guest, the machines that boot it, and what it should do. `docs/tool.md` lists the keys.
+///
+/// A suite that does not use `uicom-test`, or that expects output or another ending, counts as a
+/// test itself. Any other fails if no test begins. Only the last 32 to 64 MiB of output are kept,
+/// so a suite with `output` or `forbid` fails if it prints more. The tool can leave out 8,000 tests
+/// when it boots again.
 #[derive(Clone, Debug, Deserialize)]
 #[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
 #[non_exhaustive]
@@ -87,6 +92,10 @@ pub struct Suite {
     #[serde(skip)]
     pub platform: Platform,
     /// The kernel.
+    ///
+    /// In a manifest it is a table: `profile` and `debug` as for `run`; `uintr = false` leaves user
+    /// interrupts out; `counters` and `bench` add those options; `without-patches` lists the starts of
+    /// the names of patches to leave out.
     #[serde(deserialize_with = "kernel_config")]
     pub kernel: KernelConfig,
     /// The emulators that boot it.

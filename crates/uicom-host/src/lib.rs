@@ -32,6 +32,12 @@
 //! The rings and their checks are those that run on seL4. Ends that spin make no system call. A
 //! thread that panics has crashed, as far as the peers of the ends that it drops can tell. TPAUSE
 //! and UMWAIT are not offered, and a flood of doorbells is coalesced but not cut off.
+//!
+//! [`System::new`] needs no file. It has no quotas, lets any domain use any service, and gives each
+//! connection four messages of 64 KiB. Systems share only the lock of `critical-section`, so tests
+//! can run in parallel. In one from a file, setvars are 0, a region is not at its `vaddr`, and a
+//! device is an error when it is used. `log` goes to the test's own logger. A client that connects
+//! before its server listens takes it for the pool member with the service's name.
 
 #![warn(missing_debug_implementations, unnameable_types)]
 

@@ -47,6 +47,15 @@ pub fn derive_message(item: TokenStream) -> TokenStream {
 /// Any method may also take a `&Caller`, which the client does not pass. `#[uicom(name = "old")]`
 /// keeps the name of a renamed method or argument on the wire. The trait gains two methods that do
 /// nothing unless overridden, `client_joined` and `client_left`.
+///
+/// `client_left` is called promptly, even for an idle client. Its reason is `Closed`, `PeerCrashed`
+/// or `PeerMisbehaved`, or a mismatch if the peer was no client of a service.
+///
+/// A method may be `async`, and then all take `&self`, and its result cannot borrow from its
+/// arguments. `#[uicom(idempotent)]` lets `SharedKvClient` repeat a call that may have run. Write a
+/// type of your own that is named `Caller`, `Reply` or `Subscriber` as `self::Caller`. Generics, a
+/// `#[cfg]` on an argument, and supertraits other than standard ones such as `Send` are compile
+/// errors.
 #[proc_macro_attribute]
 pub fn service(arguments: TokenStream, item: TokenStream) -> TokenStream {
     service::expand(arguments.into(), item.into()).into()

@@ -17,6 +17,16 @@ use crate::region::Region;
 use crate::sys::{Backend, Cause, Domain};
 
 /// This protection domain. `main` receives it, and may copy it freely.
+///
+/// ```
+/// use core::time::Duration;
+///
+/// fn pace(pd: uicom_pd::Pd) -> Result<(), uicom_pd::Error> {
+///     let mut beats = uicom::Channel::<u32>::new(pd.connect("beats")?);
+///     pd.sleep(Duration::from_millis(10))?;
+///     Ok(beats.send(pd.restarts())?)
+/// }
+/// ```
 #[derive(Clone, Copy, Debug)]
 pub struct Pd(pub(crate) Domain);
 
@@ -52,6 +62,8 @@ impl Pd {
     }
 
     /// How many doorbells of each kind it has rung and received, and how it has waited.
+    ///
+    /// In a domain that has a budget, each reading is a request to the root task.
     pub fn counters(self) -> Counters {
         self.0.counters()
     }

@@ -9,6 +9,12 @@ use crate::arch::copy_volatile;
 ///
 /// Others may write it at any time, so values are copied in and out and never borrowed. Every access
 /// is made exactly once, in program order.
+///
+/// ```
+/// fn version(pd: uicom_pd::Pd) -> Result<u32, uicom_pd::Error> {
+///     Ok(pd.region("board")?.read(0x10)?)
+/// }
+/// ```
 #[derive(Clone, Copy, Debug)]
 pub struct Region {
     start: usize,

@@ -9,6 +9,14 @@ use crate::sys::{Backend, Domain};
 
 /// A value that the main thread and handlers share. It can be a `static`, or a local that a
 /// [scoped](crate::Pd::with_handler) handler borrows.
+///
+/// ```
+/// static HITS: uicom_pd::Shared<u64> = uicom_pd::Shared::new(0);
+///
+/// fn count() {
+///     HITS.lock(|hits| *hits += 1);
+/// }
+/// ```
 pub struct Shared<T>(Mutex<RefCell<T>>);
 
 impl<T> Shared<T> {

@@ -30,6 +30,13 @@ pub enum Preemption {
 }
 
 /// How tasks are scheduled. By default: round robin, anywhere, each millisecond, by the root's timer.
+///
+/// ```
+/// use core::time::Duration;
+/// use uicom_task::{Config, Policy};
+///
+/// let config = Config::new().policy(Policy::FixedPriority).quantum(Duration::from_millis(2));
+/// ```
 #[derive(Debug)]
 #[must_use]
 pub struct Config {

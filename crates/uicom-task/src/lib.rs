@@ -4,24 +4,43 @@
 //! use uicom_pd::{Error, Pd};
 //! use uicom_task::{Config, Mutex};
 //!
-//! fn count(pd: Pd) -> Result<u64, Error> {
+//! fn start(pd: Pd) -> Result<(), Error> {
+//!     uicom_task::run(pd, Config::new(), count)?
+//! }
+//!
+//! fn count() -> Result<(), Error> {
 //!     let total = Mutex::new(0);
-//!     uicom_task::run(pd, Config::new(), || {
-//!         uicom_task::scope(|scope| {
-//!             for amount in 1..=4 {
-//!                 let total = &total;
-//!                 scope.spawn(move || total.lock().map(|mut total| *total += amount))?;
-//!             }
-//!             Ok::<_, Error>(())
-//!         })
-//!     })???;
-//!     Ok(total.into_inner())
+//!     let add = |amount: u64| total.lock().map(|mut total| *total += amount);
+//!     uicom_task::scope(|scope| {
+//!         let (first, second) = (scope.spawn(|| add(1))?, scope.spawn(|| add(2))?);
+//!         first.join()?.and(second.join()?)?;
+//!         log::info!("{}", *total.lock()?);
+//!         Ok(())
+//!     })?
 //! }
 //! ```
 //!
 //! Tasks take turns on the domain's main thread, each on a stack of its own. As far as `Send` and
 //! `Sync` go, each is another thread. Whenever one waits, for a channel, a call or a time, the
 //! others run. No heap is needed.
+//!
+//! # Waits that need care
+//!
+//! | Wait | In a task |
+//! |---|---|
+//! | `Wait::Adaptive` | It spins first. A connection made within `run` spins 32 times, one made before it 512. |
+//! | `Wait::Poll` | It spins until it is preempted, so no lower task runs. |
+//! | `Wait::Yield`, `Wait::Umwait`, the `frame` doorbell | It looks again after a quantum, or when no other task is ready. |
+//! | `pd.wait_for` | A task that makes the condition true must `unpark` the waiter. A handler need not. |
+//! | `pd.run` | It looks for protected calls each millisecond. Calling it while it runs panics. |
+//! | A request to the root, a protected call, the `endpoint` doorbell | The whole thread waits. Connecting is a request. |
+//!
+//! # How it works
+//!
+//! The entry point of user interrupts saves the registers straight into the running task's record,
+//! and UIRET loads the next task's and unmasks in one step. Without UINTR the domain's second
+//! thread takes the tick, and asks the root task to point the main thread at a routine that saves
+//! it. The domain holds no capability to its own thread, which would also let it change its core.
 
 #![no_std]
 

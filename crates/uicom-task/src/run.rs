@@ -12,6 +12,9 @@ use crate::{Config, Error, stacks, timer, wait};
 /// Makes the caller the first task, and runs `body` in it. Returns once every task has ended.
 ///
 /// The first task keeps the caller's stack. It has priority 128 and no deadline.
+///
+/// It fails with `OutOfResources` in a domain with over 61 channels and interrupts, which leave the
+/// timer no line of its own.
 pub fn run<R>(pd: Pd, config: Config, body: impl FnOnce() -> R) -> Result<R, Error> {
     begin(pd, config)?;
     let result = body();

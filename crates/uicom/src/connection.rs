@@ -12,6 +12,14 @@ use crate::{Error, Geometry, Peer, Wait};
 /// One end of a connection. Dropping it tells the peer, and returns all that it holds.
 ///
 /// Make a [`Channel`](crate::Channel) of it, or a service's client.
+///
+/// ```
+/// # #[uicom::service]
+/// # trait Kv { fn get(&mut self, key: &str) -> Option<u64>; }
+/// fn answer(connection: uicom::Connection) -> Result<Option<u64>, uicom::CallError> {
+///     KvClient::new(connection).get("answer")
+/// }
+/// ```
 pub struct Connection {
     end: NonNull<End>,
     _alive: Handle,

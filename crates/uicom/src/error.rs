@@ -187,6 +187,31 @@ impl<T> From<SendError<T>> for Error {
 }
 
 /// A failed call of a service's method.
+///
+/// | The connection stays | Meaning | May have run |
+/// |---|---|---|
+/// | `TimedOut` | The deadline passed | If it was sent |
+/// | `Full` | No room, in a call that does not wait | no |
+/// | `TooLarge` | The arguments, or the result, do not fit | If it was the result |
+/// | `UnknownMethod`, `TypeMismatch` | The server has another version | no |
+/// | `Malformed` | The server could not decode the arguments | no |
+/// | `OutOfResources` | The server already holds `depth` of this client's calls | no |
+/// | `Abandoned` | The server dropped the `Reply`, or its `run_async` | yes |
+/// | `OverBudget` | The call ran past its budget, and was rolled back | yes |
+/// | `NotAMember`, `BorrowLimit` | The server may not have a buffer in the arguments | no |
+/// | `Reentered` | An argument's `encode` called through the same client | no |
+/// | `WaitInHandler` | A preemptive handler tried to wait | If it was started |
+///
+/// | The connection is over | Meaning | May have run |
+/// |---|---|---|
+/// | `Closed`, `PeerCrashed` | The server is gone | If it had taken the call |
+/// | `Deadlock` | The server was waiting for the caller, and neither had a deadline | If it was sent |
+/// | `PeerMisbehaved` | One end broke the protocol | If it was sent |
+/// | `LayoutMismatch` | The ends differ in geometry or layout version | no |
+///
+/// A server logs a one-way call that it refuses, with the names of the client and the method; after
+/// eight, only for another method, when the count doubles, and once a second. If the method is
+/// unknown or has changed, a later call of it fails too.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, thiserror::Error)]
 #[error("{method}: {error} ({})", if *.may_have_run { "it may have run" } else { "it did not run" })]
 pub struct CallError {

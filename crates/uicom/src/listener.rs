@@ -6,6 +6,17 @@ use crate::platform::{Link, Platform, Subject, Waiting};
 use crate::{Arm, Connection, Deadline, Error, Geometry, Source, wait};
 
 /// The right to accept a service's connections.
+///
+/// Most servers call [`serve`](Listener::serve). To talk to each client over a channel instead:
+///
+/// ```
+/// fn greet(mut listener: uicom::Listener) -> Result<(), uicom::Error> {
+///     loop {
+///         let mut client = uicom::Channel::<u32>::new(listener.accept()?);
+///         let _gone = client.try_send(42);
+///     }
+/// }
+/// ```
 pub struct Listener {
     platform: &'static dyn Platform,
     link: Link,

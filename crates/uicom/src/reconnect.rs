@@ -20,6 +20,14 @@ pub trait Connector: Sync {
 /// A connection, and the means to replace it once it is over. `Pd::reconnecting` makes one.
 ///
 /// A plain [`Connection`] converts to one that is never replaced.
+///
+/// ```
+/// # #[uicom::service]
+/// # trait Kv { fn get(&mut self, key: &str) -> Option<u64>; }
+/// fn answer(server: uicom::Reconnecting) -> Result<Option<u64>, uicom::CallError> {
+///     SharedKvClient::new(server).get("answer")
+/// }
+/// ```
 #[derive(Debug)]
 pub struct Reconnecting {
     connection: Connection,

@@ -6,6 +6,17 @@ use crate::{Arm, Deadline, Error, Source, Wait, wait};
 /// Waits for any of several sources, and takes them in turn so that a busy one starves none.
 ///
 /// It says which source is ready and takes nothing from it, so follow with a `try_` operation.
+///
+/// ```
+/// use uicom::{Channel, Error, Select};
+///
+/// fn either(mut left: Channel<u32>, mut right: Channel<u32>) -> Result<u32, Error> {
+///     match Select::new().ready(&mut [&mut left, &mut right])? {
+///         0 => left.try_recv(),
+///         _ => right.try_recv(),
+///     }
+/// }
+/// ```
 #[derive(Clone, Debug, Default)]
 pub struct Select {
     first: usize,

@@ -2,6 +2,10 @@
 //!
 //! The CPU loads the handler's stack pointer, pushes RSP, RFLAGS, RIP and the vector, and masks. It
 //! saves nothing else, and leaves the direction flag as it was.
+//!
+//! The entry preserves the general, flag, x87 and SSE registers, which is all the state that the
+//! kernel enables. A handler cannot borrow the interrupted stack: that has a red zone, and RSP is
+//! zero on the way out of a system call.
 
 use core::arch::naked_asm;
 

@@ -2,6 +2,14 @@
 //!
 //! The names are those of the `sel4-microkit` crate. What the system file does not grant is an
 //! error here, where that crate panics.
+//!
+//! It also differs in these ways:
+//!
+//! - A [`MessageInfo`] owns its words, so logging cannot spoil a message.
+//! - A protected call fails if the callee has ended, or its `protected` returns an error.
+//! - A parent learns how its child ended and can start it afresh, but cannot resume it.
+//! - There are no deferred notifications.
+//! - A region is copied in and out, because others may write it at any time.
 
 mod channel;
 mod child;

@@ -27,6 +27,8 @@ pub struct OverBudget;
 ///
 /// Once it has failed, the method should return. Its result is dropped, and its client gets an error.
 /// Outside a request it never fails.
+///
+/// A method that takes a `Reply` answers for itself, and a one-way call is rolled back unannounced.
 #[inline]
 pub fn checkpoint() -> Result<(), OverBudget> {
     if !is_over_budget() {

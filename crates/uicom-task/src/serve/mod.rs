@@ -36,6 +36,19 @@ pub fn serve(pd: Pd, listener: Listener, service: impl SharedService) -> Result<
 ///
 /// By default each has 16 KiB of stack and priority 128, a connection can have 16 running, and one
 /// that overruns [waits](Overrun::Wait).
+///
+/// A new request of a client without a budget goes first, for one quantum; at most 16 pass any task
+/// in each of its turns. Under [`Policy::RoundRobin`](crate::Policy::RoundRobin) the tasks that
+/// take calls and send replies wait their turn too, so a call takes three rounds in place of one.
+///
+/// Each connection has a task, each running call a stack and twice `max_message`, and each client
+/// with a budget one more task. All of that counts towards the domain's 16 MiB of stacks. A running
+/// call counts among the `depth` that a server can hold for a connection. Past that, or with no
+/// memory for a stack, a call fails with `OutOfResources` and does not run. `client_joined` runs
+/// before a connection's first request, and `client_left` after its last has ended.
+///
+/// A client is not charged for time in which its request waits, for tasks that it spawns, for
+/// mapping a stack, or for looking at a connection whose doorbell is `frame`.
 #[derive(Clone, Copy)]
 #[must_use]
 pub struct Serving<P = fn(&Caller) -> Overrun> {

@@ -15,6 +15,9 @@ use crate::{Budget, Instant};
 /// it, so that it outlasts connections and servers.
 ///
 /// Servers in a thread and in a handler that preempts it may share one, so nothing waits for it.
+///
+/// It takes one page of the server's domain, from the client's first connection on. A server whose
+/// clients have no budget reads no clock for this.
 pub struct Account {
     ledger: UnsafeCell<Ledger>,
     is_locked: AtomicBool,

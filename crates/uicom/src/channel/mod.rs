@@ -41,6 +41,23 @@ const ANSWER_UNSENDABLE: u64 = 1;
 /// | [`try_await_call`](Self::try_await_call) | [`await_call`](Self::await_call) | `await_call_until` | `await_call_async` |
 /// | [`try_send_batch`](Self::try_send_batch) | [`post_batch`](Self::post_batch) | `post_batch_until` | `post_batch_async` |
 /// | [`try_recv_batch`](Self::try_recv_batch) | [`recv_batch`](Self::recv_batch) | `recv_batch_until` | `recv_batch_async` |
+///
+/// An operation takes what is there even if its deadline has passed. But a loop that uses one
+/// `Instant` gets [`Error::TimedOut`] within 64 operations of it, and futures let others run as
+/// often, so a busy peer cannot keep either from expiring.
+///
+/// ```
+/// use uicom::{Channel, Connection, Error};
+///
+/// fn square(connection: Connection) -> Result<u64, Error> {
+///     Ok(Channel::<u32, u64>::new(connection).call(12)?)
+/// }
+///
+/// fn answer(connection: Connection) -> Result<(), Error> {
+///     let mut channel = Channel::<u64, u32>::new(connection);
+///     Ok(channel.await_call(|number| u64::from(number).pow(2))?)
+/// }
+/// ```
 pub struct Channel<S = (), R = S> {
     connection: Connection,
     counts: Counts,

@@ -40,6 +40,9 @@ const PIECE: usize = 128;
 ///
 /// Its length is fixed, but a hostile client can change the bytes between two reads. So read a part
 /// once, and check that copy.
+///
+/// The call keeps its slot until the method returns. As a result, or as an argument of an `async`
+/// method or of one that runs as a task, it is copied as a slice is.
 #[derive(Clone, Copy)]
 pub struct Lease<'a>(Source<'a>);
 

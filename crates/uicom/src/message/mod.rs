@@ -4,7 +4,40 @@
 //! read straight out of it. What is checked is always the private copy, so a peer that rewrites a
 //! message changes which value is read and never makes an invalid one.
 //!
-//! The manual's page on messages lists the types and their sizes.
+//! | Type | Bytes |
+//! |---|---|
+//! | Integers, floats, `NonZero` of up to 64 bits | Their size; 8 for `usize` and `isize` |
+//! | `bool`, `char`, `Duration` | 1, 4, 12 |
+//! | uicom's `Error`, `Instant`, `Buffer` | 1, 8, 16. An error of a later release arrives as `Error::Unknown` |
+//! | `Ipv4Addr`, `Ipv6Addr`, `SocketAddrV4`, `SocketAddrV6` | 4, 16, 6, 26 |
+//! | Tuples, arrays, ranges, structs | The sum of the fields |
+//! | `Option`, `Result`, `Bound`, `IpAddr`, `SocketAddr`, enums | 1 (2 past 256 variants), plus the variant |
+//! | `heapless` `Vec`, `String`, `Deque`, `BinaryHeap`, `LinearMap`, `IndexMap`, `IndexSet` | 1, 2 or 4 as the capacity needs, plus the items |
+//! | `&str`, a slice of numbers of up to 64 bits, `Lease` | 4, plus the items |
+//! | `&T`, as an argument | As `T` |
+//! | With the feature `alloc`: `String`, `Vec`, `Box<str>`, `Box<[T]>`, `BTreeMap`, `BTreeSet`; `Box<T>` | 4, plus the items; as `T` |
+//! | With the feature `serde`: `Serde<T>`, for any `T` that serde can write and read | 4, plus the values and the names of their fields |
+//!
+//! An extensible struct takes 1 more byte, and each added part 12. If an added part has one name
+//! and two types, the result is `TypeMismatch`. A type can hold itself, as `Vec<Self>` or
+//! `Box<Self>`. Two types that hold each other do not compile; make one of them generic over the
+//! other.
+//!
+//! # Heap and stack
+//!
+//! | Limit | |
+//! |---|---|
+//! | The heap that one message takes | 16 times `max_message`, and at least 4 KiB. A claimed length reserves no more than the message's own bytes justify |
+//! | `Box`es, collections and serde values within each other | 64 levels; 8 if their map entries or serde values add up to over 8 KiB |
+//!
+//! Only its receiver knows the size of a `Serde<T>`, and counts the items of its sequences and
+//! maps, not what they allocate in turn. Rust panics if the heap has no room for a node of a
+//! `BTreeMap` or `BTreeSet`.
+//!
+//! A value of over 256 bytes is decoded in place, in a stack frame that only its own method has. A
+//! result takes the server its size once, and so does a `&T` with no large enum in it. A
+//! hand-written `decode`, and a map or queue with room for fewer than four large items, may take
+//! more than twice their size.
 
 mod collections;
 mod decoder;
@@ -75,6 +108,14 @@ use crate::Error;
 /// ```
 ///
 /// An implementation that is wrong gives errors or wrong values, and never undefined behaviour.
+///
+/// ```
+/// #[derive(uicom::Message)]
+/// struct Entry<'a> {
+///     key: &'a str,
+///     value: Option<u64>,
+/// }
+/// ```
 #[diagnostic::on_unimplemented(
     message = "`{Self}` cannot be sent in a message",
     note = "add `#[derive(uicom::Message)]` to a type of your own",

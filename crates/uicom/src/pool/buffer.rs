@@ -18,6 +18,31 @@ use crate::{Error, copy};
 ///
 /// A buffer can be *void*, as the default one is. It is then empty, and reading or writing it fails
 /// with [`Error::VoidBuffer`].
+///
+/// Its memory starts on a 64-byte boundary, and offsets count from the start of its range.
+///
+/// ```
+/// fn strip_tag(packet: &mut uicom::Buffer) -> Result<u32, uicom::Error> {
+///     let mut tag = [0; 4];
+///     packet.read_bytes(0, &mut tag)?;
+///     packet.narrow(tag.len()..)?;
+///     Ok(u32::from_be_bytes(tag))
+/// }
+/// ```
+///
+/// # Sending
+///
+/// | If | Then |
+/// |---|---|
+/// | The peer is no member of its pool | The send fails with `NotAMember` |
+/// | The peer is at its `max_borrowed` | The send fails with `BorrowLimit` |
+/// | A channel's send fails before the message is in the ring | `SendError` gives the buffer back, whatever the receiver does meanwhile |
+/// | A hand-written `encode` panics | The buffers stay with the message, and are dropped with it |
+/// | A call fails before it is sent | The buffer is dropped, unless the method takes `&Buffer` |
+/// | A method, or `await_call`, answers with a buffer that its caller may not have | The buffer is dropped, and the call fails with `Abandoned` |
+/// | Nobody will read the message: a late answer, the result of a dropped call, a refused request, an event after unsubscribing | The receiver frees the buffer when it passes over the message |
+/// | The receiver closes its end, or dies, with the message in the ring | The buffer is freed, so a message that comes back in an error holds a void one |
+/// | The sender closes its end, or dies | The buffer still arrives |
 #[derive(Default)]
 pub struct Buffer(pub(super) Option<Held>);
 

@@ -12,6 +12,14 @@ use crate::wait::Expiry;
 ///
 /// Each member has a number of *credits*, and can have that many buffers out at a time. A credit
 /// comes back when whoever then holds the buffer drops it, or dies.
+///
+/// ```
+/// fn greeting(pool: uicom::Pool) -> Result<uicom::Buffer, uicom::Error> {
+///     let mut buffer = pool.alloc()?;
+///     buffer.fill(b"hello")?;
+///     Ok(buffer)
+/// }
+/// ```
 #[derive(Clone, Copy)]
 pub struct Pool(pub(super) &'static PoolParts);
 

@@ -2,6 +2,11 @@
 //!
 //! A descriptor is two words: the buffer's [`Name`] and its [`Ticket`], then the start and the length
 //! of its range, in 32 bits each.
+//!
+//! | Descriptor | Bits, from the lowest |
+//! |---|---|
+//! | First word | The pool's number (8), the home's place among the members (8), the buffer's index (16), the receiver's place plus one (8), its count (24). All ones if it is void |
+//! | Second word | The start of the range (32), its length (32) |
 
 use super::buffer::{Held, Span};
 use super::ledger::{MemberIndex, Name, Receipt, Ticket};

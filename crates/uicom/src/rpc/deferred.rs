@@ -168,6 +168,29 @@ impl Drop for Deferred {
 /// A client can have as many unanswered calls and subscriptions as its connection's depth. One
 /// that it gives up no longer counts, so drop those that are not [wanted](Reply::is_wanted). They
 /// keep nothing of their connection once that is over.
+///
+/// To answer with borrowed data, declare `Reply<&'static [u8]>`; [`send`](Reply::send) then takes
+/// any slice.
+///
+/// ```
+/// use uicom::Reply;
+///
+/// #[uicom::service]
+/// trait Swap {
+///     fn swap(&mut self, number: u32, reply: Reply<u32>);
+/// }
+///
+/// /// Answers each call with the number of the next.
+/// struct Waiting(Option<Reply<u32>>);
+///
+/// impl Swap for Waiting {
+///     fn swap(&mut self, number: u32, reply: Reply<u32>) {
+///         if let Some(earlier) = self.0.replace(reply) {
+///             let _unwanted = earlier.send(number);
+///         }
+///     }
+/// }
+/// ```
 pub struct Reply<T> {
     deferred: Deferred,
     /// A copy, since it may outlast the connection.

@@ -19,6 +19,17 @@ use crate::{CallError, Deadline, Error, Source};
 ///
 /// Dropping it drops the result; the method may still run. Its methods take the client that started
 /// it, and panic if given another.
+///
+/// ```
+/// # #[uicom::service]
+/// # trait Kv { fn get(&mut self, key: &str) -> Option<u64>; }
+/// fn both(kv: &mut KvClient) -> Result<[Option<u64>; 2], uicom::CallError> {
+///     let (first, second) = (kv.start_get("first")?, kv.start_get("second")?);
+///     Ok([first.wait(kv)?, second.wait(kv)?])
+/// }
+/// ```
+///
+/// A [`Select`](crate::Select) can also wait for a whole client, as `&mut *client`.
 #[must_use = "dropping it drops the call's result"]
 pub struct Pending<T> {
     ticket: Ticket,

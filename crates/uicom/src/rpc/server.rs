@@ -37,6 +37,9 @@ pub(super) const ASYNC_BUDGET: u32 = 16;
 /// }
 /// # std::hint::black_box(poll as fn(_));
 /// ```
+///
+/// A client whose doorbell is a Notification joins the round within 16 requests. A preemptive
+/// server has to poll one whose doorbell is `frame`, at the main thread's expense.
 #[must_use = "a server does nothing until it is run or polled"]
 pub struct Server<S> {
     service: S,

@@ -14,6 +14,21 @@ use crate::{CallError, Deadline, Error, Source, wait};
 ///
 /// Unread events hold up no call, and no other subscription. Its methods take the client that
 /// subscribed, and panic if given another.
+///
+/// ```
+/// #[uicom::service]
+/// trait Door {
+///     fn watch(&mut self, openings: uicom::Subscriber<u32>);
+/// }
+///
+/// fn follow(door: &mut DoorClient) -> Result<(), uicom::CallError> {
+///     let mut openings = door.watch()?;
+///     while let Some(badge) = openings.next(door)? {
+///         log::info!("{badge} came in");
+///     }
+///     Ok(())
+/// }
+/// ```
 #[must_use = "dropping it unsubscribes"]
 pub struct Subscription<T> {
     ticket: Ticket,

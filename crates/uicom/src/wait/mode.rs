@@ -8,6 +8,8 @@ pub(super) const BURST: u32 = 256;
 #[non_exhaustive]
 pub enum Wait {
     /// Spin briefly unless that would keep the core from another, then pause, then block.
+    ///
+    /// It never uses UMONITOR, which slows some Sapphire Rapids parts.
     #[default]
     Adaptive,
     /// Spin. The quickest, but it keeps the core busy.

@@ -9,6 +9,10 @@
 //! A ledger holds a [`Row`] for each buffer, then a cursor for allocation, and a count for each
 //! member of the buffers lent to it. It holds no address, and no member waits for another or needs
 //! a supervisor to pass a buffer, so it works wherever memory can be shared read-only.
+//!
+//! A ledger takes 64 bytes for each buffer in a pool of up to four members, and 64 more for each
+//! further eight. A hop looks at each member on the trail. Closing a connection, passing over an
+//! unread message and recounting against `max_borrowed` look at every buffer.
 
 mod hop;
 mod member;

@@ -1,4 +1,4 @@
-//! Tests of the patches that mend the base kernel. `docs/base-kernel.md` says which needs which.
+//! Tests of the patches that mend the base kernel. `kernel/README.md` says which needs which.
 
 #![no_std]
 #![cfg_attr(uicom_sel4, no_main)]
