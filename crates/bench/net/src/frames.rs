@@ -5,7 +5,7 @@ use core::net::Ipv4Addr;
 use uicom_net::smoltcp::phy::ChecksumCapabilities;
 use uicom_net::smoltcp::wire::{
     ArpOperation, ArpPacket, ArpRepr, EthernetAddress, EthernetFrame, EthernetProtocol,
-    EthernetRepr, IpProtocol, Ipv4Packet, Ipv4Repr, UdpPacket, UdpRepr,
+    EthernetRepr, IpProtocol, Ipv4Packet, Ipv4Repr, TcpPacket, UdpPacket, UdpRepr,
 };
 
 use crate::{CLIENT, CLIENT_MAC, PORT};
@@ -16,6 +16,8 @@ const WIRE: Ipv4Addr = Ipv4Addr::new(10, 0, 2, 2);
 pub(crate) const PAYLOAD: [u8; 64] = [0xa5; _];
 /// Ethernet's, IP's and UDP's.
 pub(crate) const HEADERS: usize = 14 + 20 + 8;
+/// The length of a frame with a bare TCP header.
+pub(crate) const SEGMENT: usize = 14 + 20 + 20;
 
 /// It tells the client the wire's address.
 pub(crate) fn arp_request() -> [u8; 42] {
@@ -57,6 +59,34 @@ pub(crate) fn datagram() -> [u8; HEADERS + PAYLOAD.len()] {
             |room| room.copy_from_slice(&PAYLOAD),
             &checksums,
         );
+    })
+}
+
+/// A SYN from `port`, or the ACK of the client's `answer` to that.
+pub(crate) fn handshake(port: u16, answer: Option<&[u8; SEGMENT]>) -> [u8; SEGMENT] {
+    let ip = Ipv4Repr {
+        src_addr: WIRE,
+        dst_addr: CLIENT,
+        next_header: IpProtocol::Tcp,
+        payload_len: 20,
+        hop_limit: 64,
+    };
+    frame(EthernetProtocol::Ipv4, |body| {
+        let mut packet = Ipv4Packet::new_unchecked(body);
+        ip.emit(&mut packet, &ChecksumCapabilities::default());
+        let mut segment = TcpPacket::new_unchecked(packet.payload_mut());
+        segment.set_src_port(port);
+        segment.set_dst_port(PORT);
+        segment.set_header_len(20);
+        segment.set_window_len(u16::MAX);
+        segment.set_syn(answer.is_none());
+        if let Some(answer) = answer.map(|it| TcpPacket::new_unchecked(&it[14 + 20..])) {
+            assert!(answer.syn() && answer.dst_port() == port);
+            segment.set_ack(true);
+            segment.set_seq_number(answer.ack_number());
+            segment.set_ack_number(answer.seq_number() + 1);
+        }
+        segment.fill_checksum(&WIRE.into(), &CLIENT.into());
     })
 }
 

@@ -21,6 +21,7 @@ use uicom_pd::{Error, Pd};
 const CLIENT_MAC: [u8; 6] = [2, 0, 0, 0, 0, 15];
 const CLIENT: Ipv4Addr = Ipv4Addr::new(10, 0, 2, 15);
 const PORT: u16 = 7;
+const IDLE_SOCKETS: &str = "net/idle-sockets";
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Load {
@@ -48,6 +49,7 @@ impl Setting {
             false => &[
                 ("net/low/auto", "auto", Load::Low),
                 ("net/high/auto", "auto", Load::High),
+                (IDLE_SOCKETS, "auto", Load::Low),
                 // Last, since a domain that has had such a connection polls for Notifications ever after.
                 ("net/low/notification", "notification", Load::Low),
                 ("net/high/notification", "notification", Load::High),
@@ -59,6 +61,11 @@ impl Setting {
             doorbell,
             load,
         })
+    }
+
+    /// How many TCP connections to the client are open meanwhile, and silent.
+    fn idle_connections(self) -> u16 {
+        if self.name == IDLE_SOCKETS { 256 } else { 0 }
     }
 
     fn connect(self, pd: Pd, service: &str) -> Result<Connection, Error> {
@@ -101,7 +108,7 @@ fn main(pd: Pd) -> Result<(), Error> {
             _ => {
                 let link = Link::new(case.connect(pd, "rx")?, case.connect(pd, "tx")?, pool)?;
                 let mut stack = Stack::new(link, CLIENT_MAC, CLIENT, 24);
-                let mut echo = Echo::new(&mut stack, PORT, 0);
+                let mut echo = Echo::new(&mut stack, PORT, case.idle_connections().into());
                 stack.run(|stack| echo.poll(stack))?;
             }
         }

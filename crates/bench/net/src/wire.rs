@@ -62,7 +62,18 @@ impl Wire {
         wire.tx.recv()?;
         wire.rx.post(filled(wire.pool, &frames::arp_request()))?;
         wire.tx.recv()?;
+        for port in (1024..).take(case.idle_connections().into()) {
+            wire.shake_hands(port)?;
+        }
         Ok(wire)
+    }
+
+    fn shake_hands(&mut self, port: u16) -> Result<(), Error> {
+        (self.rx).post(filled(self.pool, &frames::handshake(port, None)))?;
+        let mut answer = [0; frames::SEGMENT];
+        self.tx.recv()?.read_bytes(0, &mut answer)?;
+        let ack = frames::handshake(port, Some(&answer));
+        Ok(self.rx.post(filled(self.pool, &ack))?)
     }
 
     /// Says how many packets it sent, the warm-up included.
