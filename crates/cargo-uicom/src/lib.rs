@@ -47,7 +47,7 @@ mod symbols;
 mod test;
 
 pub use image::Image;
-pub use machine::{Card, Emulator, Forward, Machine, Medium, Network};
+pub use machine::{Card, Emulator, Forward, Machine, Medium, Network, Reach};
 pub use project::Project;
 pub use run::{Ending, GuestTest, Metric, Outcome, Run};
 pub use suite::Suite;

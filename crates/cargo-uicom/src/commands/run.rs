@@ -12,7 +12,7 @@ use uicom_system::Platform;
 use super::guest::Guest;
 use crate::options::machine_for;
 use crate::profile::Profile;
-use crate::{Card, Emulator, Forward, gdb, launch, progress, setup};
+use crate::{Card, Emulator, Forward, Reach, gdb, launch, progress, setup};
 
 /// Build a system, boot it and show its output; succeed only if it does
 #[derive(clap::Args)]
@@ -35,6 +35,9 @@ pub(crate) struct Run {
     /// Add a network card, and pass a port of 127.0.0.1 to the guest, such as tcp:8080:80
     #[arg(long, value_name = "tcp|udp:HOST:GUEST", value_parser = forward)]
     forward: Vec<Forward>,
+    /// Add a network card, and let the guest reach this port of 127.0.0.1 at 10.0.2.2, on QEMU
+    #[arg(long, value_name = "tcp|udp:PORT")]
+    reach: Vec<Reach>,
     /// Add a network card of this model [default: virtio on QEMU if the system asks for it, or e1000]
     #[arg(long)]
     card: Option<Card>,
@@ -102,9 +105,10 @@ impl Run {
         machine.cores = self.cores.or(machine.cores);
         machine.memory = self.memory.map_or(machine.memory, NonZeroU32::get);
         machine.disk = self.disk;
-        if !self.forward.is_empty() || self.card.is_some() {
+        if !self.forward.is_empty() || !self.reach.is_empty() || self.card.is_some() {
             let network = machine.network.get_or_insert_default();
             network.forwards.extend(self.forward);
+            network.reach.extend(self.reach);
             network.card = self.card.or(network.card);
         }
         let profile = self.profile.map(|graph| Profile::of(&mut machine, graph));

@@ -5,7 +5,7 @@
 //! to ports of 127.0.0.1 from which a datagram has come.
 
 use std::collections::HashSet;
-use std::io::{self, BufReader, Read, Write};
+use std::io::{self, BufReader};
 use std::iter::zip;
 use std::net::{Ipv4Addr, SocketAddrV4, TcpListener, TcpStream, UdpSocket};
 use std::sync::Mutex;
@@ -20,11 +20,10 @@ use smoltcp::wire::{
     Ipv4Repr, UdpPacket, UdpRepr,
 };
 
-use super::relay::Relay;
-use crate::machine::Forward;
+use super::relay::{Relay, read_frame, write_frame};
+use crate::machine::{Forward, HOST_ADDRESS as HOST};
 
-/// The user network's addresses for the host. It answers ARP for them.
-const HOST: Ipv4Addr = Ipv4Addr::new(10, 0, 2, 2);
+/// What the user network answers to ARP for the host.
 const HOST_MAC: EthernetAddress = EthernetAddress([0x52, 0x55, 10, 0, 2, 2]);
 /// The longest datagram that fits one frame. Longer ones are dropped.
 const MAX_DATAGRAM: usize = 1472;
@@ -40,7 +39,7 @@ struct Port {
     senders: Mutex<HashSet<u16>>,
 }
 
-/// QEMU is to connect to the relay's address. There, each frame follows its length, in four bytes.
+/// QEMU is to connect to the relay's address.
 pub(super) fn relay(forwards: &[&Forward], sockets: Vec<UdpSocket>) -> io::Result<Relay> {
     let ports = zip(forwards, sockets).map(|(forward, socket)| Port::new(socket, forward.guest));
     let ports = ports.collect::<io::Result<Vec<_>>>()?;
@@ -55,11 +54,9 @@ fn serve(wire: TcpStream, ports: &[Port], ended: &AtomicBool) -> io::Result<()> 
         for port in ports {
             scope.spawn(move || port.pass_inwards(to_guest, ended));
         }
-        let (mut len, mut frame) = ([0; 4], Vec::new());
+        let mut frame = Vec::new();
         loop {
-            from_guest.read_exact(&mut len)?;
-            frame.clear();
-            (from_guest.by_ref().take(u32::from_be_bytes(len).into())).read_to_end(&mut frame)?;
+            read_frame(&mut from_guest, &mut frame)?;
             pass_outwards(&frame, ports);
         }
     })
@@ -106,10 +103,7 @@ impl Port {
             {
                 self.senders.lock().unwrap().insert(sender.port());
                 let frame = self.frame(sender.port(), &bytes[..len]);
-                let len = (frame.len() as u32).to_be_bytes();
-                wire.lock()
-                    .unwrap()
-                    .write_all(&[&len[..], &frame].concat())?;
+                write_frame(&wire.lock().unwrap(), &frame)?;
             }
         }
         Ok(())

@@ -1,5 +1,7 @@
 //! QEMU's command line.
 
+mod splitter;
+
 use std::net::{SocketAddr, UdpSocket};
 use std::os::unix::fs::symlink;
 use std::path::{self, Path};
@@ -28,7 +30,7 @@ pub(super) fn command(
     directory: &Path,
     serial: SocketAddr,
     sockets: Vec<UdpSocket>,
-) -> Result<(Command, Option<Relay>)> {
+) -> Result<(Command, Vec<Relay>)> {
     let program = setup::qemu(&image.platform()).what;
     let mut qemu = process::tied(program, libc::SIGKILL);
     // QEMU takes the first accelerator that it is given, so ours must not precede the user's.
@@ -70,9 +72,11 @@ pub(super) fn command(
     }
     let network = machine.network.as_ref();
     network.map_or(Ok(()), |network| add_card(&mut qemu, network, image))?;
-    let relay = network.map_or(Ok(None), |network| add_network(&mut qemu, network, sockets))?;
+    let relays = network.map_or(Ok(Vec::new()), |network| {
+        add_network(&mut qemu, network, sockets)
+    })?;
     qemu.args(&machine.qemu_args);
-    Ok((qemu, relay))
+    Ok((qemu, relays))
 }
 
 /// The processor, the console and what to boot.
@@ -153,31 +157,36 @@ fn add_card(qemu: &mut Command, network: &Network, image: &Image) -> Result<()> 
     Ok(())
 }
 
+/// Joins the card to its networks, with a hub.
 fn add_network(
     qemu: &mut Command,
     network: &Network,
     sockets: Vec<UdpSocket>,
-) -> Result<Option<Relay>> {
+) -> Result<Vec<Relay>> {
     let (udp, tcp): (Vec<_>, Vec<_>) = network.forwards.iter().partition(|forward| forward.udp);
     let forwards = String::from_iter(tcp.iter().map(|forward| format!(",hostfwd={forward}")));
-    let mut wires = vec![format!("user,restrict=on,ipv6=off{forwards}")];
-    let relay = (!udp.is_empty())
-        .then(|| datagrams::relay(&udp, sockets))
-        .transpose()?;
-    wires.extend(
-        relay
-            .iter()
-            .map(|relay| format!("socket,connect={}", relay.address)),
-    );
-    for (index, wire) in wires.iter().enumerate() {
-        let port = format!("hubport,id=port{index},hubid=0,netdev=wire{index}");
-        qemu.args([
-            "-netdev",
-            &format!("{wire},id=wire{index}"),
-            "-netdev",
-            &port,
-        ]);
+    let restricted = format!("user,restrict=on,ipv6=off{forwards}");
+    let wire_to = |relay: &Relay| format!("socket,connect={}", relay.address);
+    // Each wire, and the hub that it is plugged into. The card's is 0.
+    let (mut wires, mut relays) = (Vec::new(), Vec::new());
+    if network.reach.is_empty() {
+        wires.push((restricted, 0));
+    } else {
+        relays.extend(splitter::relays(&network.reach)?);
+        wires.extend(relays.iter().map(wire_to).zip(0..));
+        wires.extend([(restricted, 1), ("user,ipv6=off".into(), 2)]);
+    }
+    if !udp.is_empty() {
+        wires.push((
+            wire_to(relays.push_mut(datagrams::relay(&udp, sockets)?)),
+            0,
+        ));
+    }
+    for (index, (wire, hub)) in wires.iter().enumerate() {
+        let port = format!("hubport,id=port{index},hubid={hub},netdev=wire{index}");
+        qemu.args(["-netdev", &format!("{wire},id=wire{index}")]);
+        qemu.args(["-netdev", &port]);
     }
     qemu.args(["-netdev", "hubport,id=card,hubid=0"]);
-    Ok(relay)
+    Ok(relays)
 }

@@ -1,6 +1,6 @@
 //! A thread that stands between the host and an emulator's network.
 
-use std::io;
+use std::io::{self, Read, Write};
 use std::net::{SocketAddr, TcpListener, TcpStream};
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
@@ -49,4 +49,19 @@ impl Drop for Relay {
             self.thread.take().map(JoinHandle::join);
         }
     }
+}
+
+/// Reads an Ethernet frame from a socket of QEMU's, on which each follows its length in four bytes.
+pub(super) fn read_frame(wire: &mut impl Read, frame: &mut Vec<u8>) -> io::Result<()> {
+    let mut len = [0; 4];
+    wire.read_exact(&mut len)?;
+    frame.clear();
+    (wire.take(u32::from_be_bytes(len).into()))
+        .read_to_end(frame)
+        .map(drop)
+}
+
+/// Writes one there.
+pub(super) fn write_frame(mut wire: &TcpStream, frame: &[u8]) -> io::Result<()> {
+    wire.write_all(&[&(frame.len() as u32).to_be_bytes(), frame].concat())
 }

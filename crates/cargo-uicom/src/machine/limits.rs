@@ -40,6 +40,10 @@ pub(super) fn check_network(network: &Network, emulator: Emulator) -> Result<()>
         emulator != Emulator::Bochs || network.card != Some(Card::Virtio),
         "Bochs has no virtio card: use the e1000, or --machine qemu"
     );
+    ensure!(
+        emulator != Emulator::Bochs || network.reach.is_empty(),
+        "Bochs cannot let a guest reach some ports of the host and not others: use --machine qemu"
+    );
     for guest in network.forwards.iter().map(|forward| forward.guest) {
         // The emulator answers at 2 and 3 itself.
         ensure!(
@@ -56,7 +60,7 @@ mod tests {
     use std::time::Duration;
 
     use super::*;
-    use crate::{Forward, Machine};
+    use crate::{Forward, Machine, Reach};
 
     fn verdict(emulator: Emulator, change: impl FnOnce(&mut Machine)) -> String {
         let mut machine = Machine::new(emulator);
@@ -86,6 +90,28 @@ mod tests {
 
         let no_time = verdict(Emulator::Qemu, |machine| machine.timeout = Duration::ZERO);
         assert_eq!(no_time, "timeout must be more than 0");
+    }
+
+    #[test]
+    fn a_port_to_reach_needs_a_protocol_a_number_and_qemu() {
+        let reach = |emulator| {
+            verdict(emulator, |machine| {
+                machine.network.get_or_insert_default().reach = vec![Reach::Tcp(1883)];
+            })
+        };
+        assert_eq!(reach(Emulator::Qemu), "accepted");
+        assert!(reach(Emulator::Bochs).ends_with("use --machine qemu"));
+        assert_eq!("udp:65535".parse(), Ok(Reach::Udp(65535)));
+        for text in [
+            "1883",
+            "tcp:0",
+            "tcp:65536",
+            "tcp:",
+            "icmp:1",
+            "tcp:1,restrict=off",
+        ] {
+            assert!(text.parse::<Reach>().is_err(), "{text}");
+        }
     }
 
     #[test]

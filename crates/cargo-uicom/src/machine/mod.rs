@@ -12,8 +12,9 @@ use anyhow::{Result, ensure};
 
 pub use emulator::Emulator;
 use limits::{BOCHS_MEMORY, CORES, MEMORY, QUANTUM, check_network, within};
+pub(crate) use network::HOST_ADDRESS;
 pub(crate) use network::HostPorts;
-pub use network::{Card, Forward, Network};
+pub use network::{Card, Forward, Network, Reach};
 
 /// How to boot an image. Start from [`Machine::new`] or [`Suite::machine`](crate::Suite::machine).
 #[derive(Clone, Debug)]

@@ -1,20 +1,27 @@
-//! A guest's private network, and the ports of the host's loopback address that lead into it.
+//! A guest's private network, and the ports of the host's loopback address that lead in and out.
 
 use std::fmt;
 use std::net::{Ipv4Addr, SocketAddrV4, TcpListener, UdpSocket};
+use std::str::FromStr;
 
 use anyhow::{Context, Result};
 use serde::Deserialize;
 
 use super::emulator::Emulator;
 
-/// The network 10.0.2.0/24, in which the host is 10.0.2.2. A guest reaches nothing by itself.
+/// The host, as a guest sees it.
+pub(crate) const HOST_ADDRESS: Ipv4Addr = Ipv4Addr::new(10, 0, 2, 2);
+
+/// The network 10.0.2.0/24, in which the host is 10.0.2.2. It has a DHCP server, whose first lease is
+/// 10.0.2.15.
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 #[non_exhaustive]
 pub struct Network {
     /// The ways in.
     pub forwards: Vec<Forward>,
+    /// The only ways out, on QEMU.
+    pub reach: Vec<Reach>,
     /// Texts that the guest prints, in any order, before it is ready for connections.
     pub ready: Vec<String>,
     /// By default it is virtio-net on QEMU if a `device` of the system asks for that, and otherwise
@@ -31,6 +38,39 @@ pub enum Card {
     E1000,
     /// virtio-net, for QEMU
     Virtio,
+}
+
+/// A port of 127.0.0.1 that the guest may reach, as the same port of 10.0.2.2.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[serde(try_from = "String")]
+pub enum Reach {
+    /// Written as `tcp:1883`.
+    Tcp(u16),
+    /// Written as `udp:123`.
+    Udp(u16),
+}
+
+impl FromStr for Reach {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        match text
+            .split_once(':')
+            .map(|(protocol, port)| (protocol, port.parse()))
+        {
+            Some(("tcp", Ok(port @ 1..))) => Ok(Self::Tcp(port)),
+            Some(("udp", Ok(port @ 1..))) => Ok(Self::Udp(port)),
+            _ => Err("expected tcp or udp and a port from 1 to 65535, such as tcp:1883"),
+        }
+    }
+}
+
+impl TryFrom<String> for Reach {
+    type Error = &'static str;
+
+    fn try_from(text: String) -> Result<Self, Self::Error> {
+        text.parse()
+    }
 }
 
 /// Passes what arrives at a port of 127.0.0.1 to a port of the guest.
