@@ -3,14 +3,14 @@
 mod received;
 mod registers;
 mod ring;
+mod setup;
 
 use core::fmt;
-use core::time::Duration;
 
 use uicom::platform::Waiting;
 use uicom::{Buffer, Pool, Source};
 use uicom_pd::microkit::Channel;
-use uicom_pd::{Device, Error, Pd, Region, pci};
+use uicom_pd::{Device, Error, IoPorts, Pd, Region, pci};
 
 use crate::card::Card;
 use crate::drops::{DropCounter, DropReason};
@@ -25,7 +25,8 @@ pub const DEVICE_ID: u16 = 0x100e;
 
 /// The most that the card writes to one buffer, as it is set up here.
 const BUFFER_SIZE: usize = 2048;
-const RESET_TIME: Duration = Duration::from_millis(10);
+/// The shortest frame that Ethernet carries, without its checksum.
+const SHORTEST_FRAME: usize = 60;
 
 /// The receive descriptors that a page has room for, and that need no heap.
 const FEW_RECEIVE: usize = 128;
@@ -63,14 +64,9 @@ impl E1000 {
         pool: Pool,
     ) -> Result<Self, Error> {
         let function = device.pci().ok_or("the e1000 is a PCI device")?;
-        Self::reset(
-            pd,
-            function,
-            device.registers(0)?,
-            descriptors,
-            device.interrupt(),
-            pool,
-        )
+        let (registers, interrupt) = (device.registers(0)?, device.interrupt());
+        let ports = (1..6).find_map(|bar| device.ports(bar).ok());
+        Self::reset(pd, function, registers, ports, descriptors, interrupt, pool)
     }
 
     /// Starts the card as [`Driver::new`](crate::Driver::new) does, in a domain that is granted PCI's
@@ -88,13 +84,14 @@ impl E1000 {
     ) -> Result<Self, Error> {
         device.set_bus_master(false);
         device.place_bar(0, &registers)?;
-        Self::reset(pd, device, registers, descriptors, interrupt, pool)
+        Self::reset(pd, device, registers, None, descriptors, interrupt, pool)
     }
 
     fn reset(
         pd: Pd,
         device: pci::Device,
         registers: Region,
+        ports: Option<IoPorts>,
         descriptors: Region,
         interrupt: Channel,
         pool: Pool,
@@ -105,12 +102,7 @@ impl E1000 {
             return Err("the e1000 needs credits in a contiguous pool of 2048-byte buffers".into());
         }
         let registers = Registers::new(registers)?;
-        quieten(registers);
-        registers.write(CTRL, CTRL_RST);
-        pd.sleep(RESET_TIME)?;
-        quieten(registers);
-        registers.write(CTRL, CTRL_SLU | CTRL_ASDE);
-        interrupt.irq_ack()?;
+        setup::reset(pd, registers, ports)?;
 
         let (receiving, transmitting) = rings(registers, descriptors, pool)?;
         let mut card = Self {
@@ -125,14 +117,13 @@ impl E1000 {
             unmasked: 0,
         };
         device.set_bus_master(true);
+        setup::check_interrupt(registers, interrupt)?;
         card.refill();
         registers.write(TIPG, TIPG_COPPER);
         registers.write(TCTL, TCTL_EN | TCTL_PSP | TCTL_COLLISIONS);
         // Each client has an address of its own, which only the multiplexer knows.
         registers.write(RCTL, RCTL_EN | RCTL_UPE | RCTL_MPE | RCTL_BAM | RCTL_SECRC);
-        while registers.read(STATUS) & STATUS_LU == 0 {
-            pd.sleep(RESET_TIME)?;
-        }
+        setup::wait_for_link(pd, registers)?;
         Ok(card)
     }
 
@@ -165,6 +156,15 @@ fn rings(
         Ring::new(registers, RECEIVE, part(0, count)?)?,
         Ring::new(registers, TRANSMIT, part(count, TRANSMIT_DESCRIPTORS)?)?,
     ))
+}
+
+/// A copy of a short frame, with zeros to make up the length, if there is a credit for one.
+///
+/// The card pads frames too, but those of its family are known to corrupt some as they do.
+fn padded(frame: &Buffer, pool: Pool) -> Option<Buffer> {
+    let (mut bytes, mut copy) = ([0; SHORTEST_FRAME], pool.try_alloc().ok()?);
+    frame.read_bytes(0, &mut bytes[..frame.len()]).ok()?;
+    copy.fill(&bytes).ok().map(|()| copy)
 }
 
 impl Card for E1000 {
@@ -208,6 +208,11 @@ impl Card for E1000 {
 
     #[inline]
     fn transmit(&mut self, address: u64, frame: Buffer) {
+        let copy = (frame.len() < SHORTEST_FRAME)
+            .then(|| padded(&frame, self.pool))
+            .flatten();
+        let copy = copy.and_then(|copy| Some((copy.phys_addr()?, copy)));
+        let (address, frame) = copy.unwrap_or((address, frame));
         let details = TRANSMIT_WHOLE | frame.len() as u64;
         self.transmitting.lend(address, frame, details);
     }
@@ -249,16 +254,9 @@ impl Card for E1000 {
     }
 }
 
-fn quieten(registers: Registers) {
-    registers.write(IMC, u32::MAX);
-    registers.write(RCTL, 0);
-    registers.write(TCTL, 0);
-    registers.read(ICR);
-}
-
 impl Drop for E1000 {
     fn drop(&mut self) {
-        quieten(self.registers);
+        setup::quieten(self.registers);
         self.device.set_bus_master(false);
     }
 }
@@ -266,5 +264,29 @@ impl Drop for E1000 {
 impl fmt::Debug for E1000 {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "E1000({})", self.device)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use uicom_host::{Member, System};
+
+    use super::*;
+
+    #[test]
+    fn a_short_frame_is_padded_with_zeros_and_not_with_what_follows_it() {
+        let system = System::new();
+        let driver = system.domain("driver");
+        (system.add_pool("card", BUFFER_SIZE, &[Member::new("driver", 2)])).unwrap();
+        let pool = driver.pool("card").unwrap();
+        let mut frame = pool.try_alloc().unwrap();
+        frame.fill(&[7; 100]).unwrap();
+        frame.narrow(..42).unwrap();
+
+        let (copy, mut bytes) = (padded(&frame, pool).unwrap(), [1; SHORTEST_FRAME]);
+        copy.read_bytes(0, &mut bytes).unwrap();
+        assert_eq!(copy.len(), SHORTEST_FRAME);
+        assert_eq!(bytes.split_at(42), (&[7; 42][..], &[0; 18][..]));
+        assert!(padded(&frame, pool).is_none(), "no credit is left");
     }
 }

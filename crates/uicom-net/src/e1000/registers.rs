@@ -6,6 +6,17 @@ use uicom_pd::{AccessError, Region};
 #[derive(Clone, Copy)]
 pub(super) struct Register(usize);
 
+impl Register {
+    pub(super) const fn offset(self) -> u32 {
+        self.0 as u32
+    }
+
+    /// A word of the table that starts here.
+    pub(super) const fn word(self, index: usize) -> Self {
+        Self(self.0 + 4 * index)
+    }
+}
+
 pub(super) const CTRL: Register = Register(0x0000);
 pub(super) const CTRL_ASDE: u32 = 1 << 5;
 pub(super) const CTRL_SLU: u32 = 1 << 6;
@@ -14,8 +25,17 @@ pub(super) const CTRL_RST: u32 = 1 << 26;
 pub(super) const STATUS: Register = Register(0x0008);
 pub(super) const STATUS_LU: u32 = 1 << 1;
 
+/// The way to the PHY's registers.
+pub(super) const MDIC: Register = Register(0x0020);
+pub(super) const MDIC_PHY: u32 = 1 << 21;
+pub(super) const MDIC_WRITE: u32 = 1 << 26;
+pub(super) const MDIC_READ: u32 = 1 << 27;
+pub(super) const MDIC_READY: u32 = 1 << 28;
+pub(super) const MDIC_ERROR: u32 = 1 << 30;
+
 /// Reading the causes of an interrupt clears them.
 pub(super) const ICR: Register = Register(0x00c0);
+pub(super) const ICS: Register = Register(0x00c8);
 pub(super) const IMS: Register = Register(0x00d0);
 pub(super) const IMC: Register = Register(0x00d8);
 pub(super) const INT_TXDW: u32 = 1 << 0;
@@ -43,6 +63,15 @@ pub(super) const TIPG_COPPER: u32 = 10 | 8 << 10 | 6 << 20;
 pub(super) const CRCERRS: Register = Register(0x4000);
 pub(super) const MPC: Register = Register(0x4010);
 pub(super) const RLEC: Register = Register(0x4040);
+
+/// The tables of multicast groups, addresses and VLANs to receive.
+pub(super) const MTA: Register = Register(0x5200);
+pub(super) const RA: Register = Register(0x5400);
+pub(super) const VFTA: Register = Register(0x5600);
+
+/// The last register that the driver uses.
+pub(super) const MANC: Register = Register(0x5820);
+pub(super) const MANC_ARP_EN: u32 = 1 << 13;
 
 /// The registers of one ring of descriptors.
 #[derive(Clone, Copy)]
@@ -73,7 +102,7 @@ pub(super) struct Registers(Region);
 
 impl Registers {
     pub(super) fn new(region: Region) -> Result<Self, AccessError> {
-        region.read::<u32>(RLEC.0)?;
+        region.read::<u32>(MANC.0)?;
         let writable = region.is_writable().then_some(Self(region));
         writable.ok_or(AccessError::ReadOnly)
     }

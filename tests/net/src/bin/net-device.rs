@@ -8,7 +8,7 @@ use core::sync::atomic::Ordering::Relaxed;
 use core::time::Duration;
 
 use uicom::Select;
-use uicom_net::e1000::{DEVICE_ID, VENDOR_ID};
+use uicom_net::e1000::{DEVICE_ID, E1000, VENDOR_ID};
 use uicom_pd::microkit::Channel;
 use uicom_pd::{Error, Pd, Region, pci};
 use uicom_test::Suite;
@@ -24,6 +24,31 @@ const CAUSE: u32 = 1 << 7;
 
 #[uicom_pd::main]
 fn main(pd: Pd) -> Result<(), Error> {
+    match pd.name() {
+        "granted" => {
+            let card = pd.device("card")?;
+            assert_eq!(card.interrupt(), INTERRUPT);
+            interrupts(pd, &mut Suite::new(pd), card.registers(0)?)
+        }
+        "starts" => start(pd).map(drop),
+        _ => with_ports(pd),
+    }
+}
+
+fn start(pd: Pd) -> Result<E1000, Error> {
+    let card = pci::Bus::new(pd.io_ports(0)?)?.find(VENDOR_ID, DEVICE_ID)?;
+    let (registers, descriptors) = (pd.region("registers")?, pd.region("descriptors")?);
+    E1000::start(
+        pd,
+        card,
+        registers,
+        descriptors,
+        INTERRUPT,
+        pd.pool("card")?,
+    )
+}
+
+fn with_ports(pd: Pd) -> Result<(), Error> {
     let bus = pci::Bus::new(pd.io_ports(0)?)?;
     let (card, registers) = (bus.find(VENDOR_ID, DEVICE_ID)?, pd.region("registers")?);
     card.place_bar(0, &registers)?;
@@ -31,13 +56,10 @@ fn main(pd: Pd) -> Result<(), Error> {
 
     let mut suite = Suite::new(pd);
     suite.run("every_function_is_found", || {
-        let found = |class| {
-            bus.devices()
-                .filter(|device| device.class() >> 8 == class)
-                .count()
-        };
+        let classes = bus.devices().map(|device| device.class() >> 8);
+        let found = classes.filter(|class| matches!(class, 0x0101 | 0x0200));
         // The IDE controller is the second function of its device.
-        assert_eq!((found(0x0101), found(0x0200)), (1, 1));
+        assert!(found.eq([0x0101, 0x0200]));
         assert_eq!(uicom::heapless::format!(8; "{card}").unwrap(), "00:03.0");
     });
     suite.run("what_is_absent_is_named", || {
@@ -55,8 +77,41 @@ fn main(pd: Pd) -> Result<(), Error> {
         "a_region_that_does_not_fit_leaves_the_device_as_it_was",
         || misfits(pd, card, registers),
     );
+    interrupts(pd, &mut suite, registers)?;
+    suite.run("starting_undoes_what_firmware_may_leave", || {
+        leftovers(pd, registers)
+    });
+    Ok(())
+}
+
+fn interrupts(pd: Pd, suite: &mut Suite, registers: Region) -> Result<(), Error> {
+    registers.write(UNMASK, CAUSE)?;
     suite.run("an_interrupt_is_a_source", || source(registers));
     suite.run("an_interrupt_preempts", || handler(pd, registers));
+    suite.run("an_interrupt_is_a_source_again_after_a_handler", || {
+        handler(pd, registers).and_then(|()| source(registers))
+    });
+    Ok(())
+}
+
+fn leftovers(pd: Pd, registers: Region) -> Result<(), Error> {
+    const PHY: usize = 0x20;
+    const PHY_CONTROL: u32 = 1 << 21;
+    const POWER_DOWN: u32 = 1 << 11;
+    // A multicast group, a second address and a VLAN.
+    const TABLES: [usize; 3] = [0x5204, 0x5408, 0x57fc];
+    let is_powered_down = || {
+        registers.write(PHY, PHY_CONTROL | 1 << 27)?;
+        Ok::<_, Error>(registers.read::<u32>(PHY)? & POWER_DOWN != 0)
+    };
+    registers.write(PHY, PHY_CONTROL | 1 << 26 | POWER_DOWN)?;
+    assert!(is_powered_down()?);
+    for word in TABLES {
+        registers.write(word, 1_u32)?;
+    }
+    let _card = start(pd)?;
+    assert!(!is_powered_down()?);
+    assert_eq!(TABLES.map(|word| registers.read::<u32>(word)), [Ok(0); 3]);
     Ok(())
 }
 
