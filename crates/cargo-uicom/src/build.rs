@@ -16,8 +16,8 @@ use crate::image::{Image, Root, Runtime};
 use crate::microkit::Microkit;
 use crate::package::{binaries, binary_name};
 use crate::project::Project;
-use crate::setup;
 use crate::suite::Suite;
+use crate::{setup, trace};
 
 /// The room that each program gets, when they are linked apart for a debugger.
 const PROGRAM_ROOM: u64 = 16 << 20;
@@ -138,7 +138,10 @@ impl Project {
         description: &mut Description,
         suite: &Suite,
     ) -> Result<Vec<Vec<u8>>> {
-        let files = self.compile_and_read(description, suite)?;
+        let mut files = self.compile_and_read(description, suite)?;
+        if suite.is_traced {
+            description.add_trace_rings(&suite.platform, &mut files, trace::prefill)?;
+        }
         description.check_interfaces(|file| &files[file.index()])?;
         Ok(files)
     }
@@ -185,7 +188,9 @@ impl Project {
         for (package, programs) in to_compile {
             let package = &self.metadata[package];
             let is_own = suite.package.as_deref() == Some(package.name.as_str());
-            let features = if is_own { &suite.features[..] } else { &[] };
+            let own = suite.features.iter().filter(|_| is_own).cloned();
+            let traced = trace::feature(package).filter(|_| suite.is_traced);
+            let features = &Vec::from_iter(own.chain(traced));
             if suite.for_debugger {
                 for (id, name) in programs {
                     let base = bases

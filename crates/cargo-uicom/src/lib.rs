@@ -41,10 +41,12 @@ mod project;
 mod run;
 mod sdk;
 mod setup;
+mod signals;
 mod suite;
 mod symbol_files;
 mod symbols;
 mod test;
+mod trace;
 
 pub use image::Image;
 pub use machine::{Card, Emulator, Forward, Machine, Medium, Network, Reach};

@@ -131,6 +131,9 @@ pub struct Suite {
     /// Links each program at an address of its own.
     #[serde(skip)]
     pub(crate) for_debugger: bool,
+    /// Has each program record to a ring, for `--trace`.
+    #[serde(skip)]
+    pub(crate) is_traced: bool,
 }
 
 impl Default for Suite {
@@ -160,6 +163,7 @@ impl Default for Suite {
             forbid: Vec::new(),
             long: false,
             for_debugger: false,
+            is_traced: false,
         }
     }
 }

@@ -319,6 +319,7 @@ impl Handlers {
             }
             // SAFETY: it is valid until it is removed, and `lend` keeps all other uses out.
             let handler = unsafe { handler.as_mut() };
+            let _traced = uicom::internal::trace::handling();
             let outcome = panic::catch_unwind(AssertUnwindSafe(|| handler.poll(BUDGET)));
             let panic = match outcome {
                 Ok(Progress::Done) => None,

@@ -76,6 +76,7 @@ pub use uicom::platform::Delivery;
 #[doc(hidden)]
 pub mod internal {
     pub use crate::handlers::{HandlerId, Handlers, OuterLock, may_wait};
+    pub use crate::mailbox::now;
     pub use crate::process::{become_domain, exit};
     pub use crate::protocol::{Refusal, Start, Words};
     pub use crate::runtime::Runtime;

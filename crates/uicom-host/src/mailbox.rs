@@ -16,8 +16,8 @@ use crate::memory::{Scope, Segment};
 /// Set in [`Page::futex`] while a thread may be asleep on it.
 const SLEEPING: u32 = 1;
 
-/// The same in every process.
-pub(crate) fn now() -> Instant {
+/// Reads the clock that all processes share.
+pub fn now() -> Instant {
     let time = clock_gettime(ClockId::Monotonic);
     Instant::from_nanos(time.tv_sec as u64 * 1_000_000_000 + time.tv_nsec as u64)
 }

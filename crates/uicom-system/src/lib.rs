@@ -20,6 +20,7 @@ mod read;
 mod source;
 #[cfg(test)]
 mod tests;
+mod trace;
 mod xml;
 
 pub use description::Description;

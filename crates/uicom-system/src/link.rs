@@ -143,7 +143,7 @@ fn segments(elf: &Elf<'_>) -> Vec<Range<u64>> {
 }
 
 /// What `uicom_pd::microkit::var!` puts before a name.
-const VAR_PREFIX: &str = "uicom_var.";
+pub(crate) const VAR_PREFIX: &str = "uicom_var.";
 
 /// The symbol and address of the loaded 64-bit word `name`: a `var!`, or else a plain symbol.
 fn word_called(

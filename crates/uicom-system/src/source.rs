@@ -3,6 +3,7 @@
 use std::path::{Path, PathBuf};
 
 /// The text of a system file.
+#[derive(Clone)]
 pub(crate) struct Source {
     path: PathBuf,
     pub(crate) text: String,

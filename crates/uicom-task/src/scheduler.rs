@@ -7,6 +7,7 @@ use core::ptr;
 use core::sync::atomic::Ordering::Relaxed;
 use core::sync::atomic::{AtomicBool, AtomicPtr, AtomicU32};
 
+use uicom::internal::trace;
 use uicom::platform::{Bells, Cursor};
 use uicom_pd::internal::scheduler::{self as runtime, Registers};
 use uicom_pd::internal::{self, Doing};
@@ -302,7 +303,20 @@ impl Scheduler {
         CURRENT.store(ptr::from_ref(next).cast_mut(), Relaxed);
         DUE.store(false, Relaxed);
         self.set_timer(now, next);
+        if !next.is(last) {
+            trace::switched(self.traced(next), self.traced(last));
+        }
         (!next.is(last)).then_some(&next.registers)
+    }
+
+    /// What stands for `task` in a trace.
+    #[inline(always)]
+    fn traced(&self, task: &Record) -> u64 {
+        match task {
+            _ if task.is(&FIRST) => trace::FIRST_TASK,
+            _ if task.is(self.idle.get()) => trace::IDLE_TASK,
+            _ => ptr::from_ref(task).addr() as u64,
+        }
     }
 
     #[inline(never)]

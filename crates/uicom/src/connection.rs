@@ -36,6 +36,7 @@ impl Connection {
     ///
     /// If the memory is too small for the geometry, or the line is not below 64.
     pub fn new(parts: Parts) -> Self {
+        crate::trace::events::connected(parts.line, &parts.peer);
         let end = End::place(parts);
         // SAFETY: it has just been placed.
         let _alive = unsafe { Handle::new(&end.as_ref().common) };

@@ -13,6 +13,7 @@ use crate::outbox::Outbox;
 use crate::platform::{Link, Memory, Parts, Platform};
 use crate::pool::LastPool;
 use crate::reply_table::ReplyTable;
+use crate::trace::events as trace;
 use crate::{Geometry, Peer};
 
 const MAX_HANDLES: u32 = u32::MAX / 2;
@@ -31,6 +32,7 @@ pub(crate) struct Common {
     over: AtomicBool,
     handles: AtomicU32,
     anchored: anchor::Anchored,
+    first_call: trace::Call,
 }
 
 // SAFETY: all its fields are `Sync` but the reply table, which points to atomics, and `memory`,
@@ -45,6 +47,7 @@ impl Common {
             line: parts.line,
             member_id: parts.member_id.unwrap_or(parts.peer.id()),
             last_pool: LastPool::default(),
+            first_call: trace::Call::first(&parts.peer),
             peer: parts.peer,
             geometry: parts.geometry,
             memory: parts.memory,
@@ -66,6 +69,12 @@ impl Common {
     /// Whether this end has been dropped, or has given its peer up.
     pub(crate) fn is_over(&self) -> bool {
         self.over.load(Acquire)
+    }
+
+    /// The call with this sequence number, as a trace names it.
+    #[inline(always)]
+    pub(crate) fn traced(&self, call: u32) -> trace::Call {
+        self.first_call.after(call)
     }
 
     /// Has whoever waits on this end look again.

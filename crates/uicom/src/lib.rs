@@ -65,6 +65,7 @@ mod source;
 mod sync;
 mod time;
 pub mod topic;
+pub mod trace;
 mod wait;
 mod wake;
 #[cfg(test)]
@@ -115,5 +116,15 @@ pub mod internal {
     /// What a program's ELF file says of its interfaces.
     pub mod record {
         pub use crate::record::{Interface, calls, format, serves};
+    }
+
+    /// What runtimes record for `--trace`, and how the tool reads it.
+    pub mod trace {
+        pub use crate::trace::events::*;
+
+        /// Where the records go.
+        pub mod ring {
+            pub use crate::trace::ring::*;
+        }
     }
 }

@@ -12,7 +12,10 @@ use uicom_system::Platform;
 use super::guest::Guest;
 use crate::options::machine_for;
 use crate::profile::Profile;
-use crate::{Card, Emulator, Forward, Reach, gdb, launch, progress, setup};
+use crate::trace::{self, Trace};
+use crate::{
+    Card, Emulator, Forward, Image, Machine, Outcome, Reach, gdb, launch, progress, setup, signals,
+};
 
 /// Build a system, boot it and show its output; succeed only if it does
 #[derive(clap::Args)]
@@ -52,6 +55,10 @@ pub(crate) struct Run {
         conflicts_with = "gdb"
     )]
     profile: Option<Option<PathBuf>>,
+    /// Write a trace of the calls for Perfetto, and beside it a page with a timeline; end with a
+    /// table of the methods
+    #[arg(long, value_name = "FILE.json", value_parser = trace::path, conflicts_with = "gdb")]
+    trace: Option<PathBuf>,
     /// Start stopped, in GDB, with the symbols of every program on QEMU. On the host, name one
     /// protection domain
     #[arg(
@@ -68,6 +75,7 @@ impl Run {
         let (project, mut suite) = self.guest.find()?;
         let is_debugged = self.gdb.is_some();
         suite.for_debugger = is_debugged;
+        suite.is_traced = self.trace.is_some();
         let is_microkit = matches!(suite.platform, Platform::Microkit(_));
         ensure!(
             !(is_debugged && is_microkit),
@@ -133,13 +141,38 @@ impl Run {
         if is_debugged {
             return gdb::debug(&image, machine);
         }
-        let mut run = image.boot(&machine)?;
-        while let Some(line) = run.line()? {
-            writeln!(io::stdout(), "{line}")?;
+        let trace = self.trace.map(|json| Trace::begin(&json, &mut machine));
+        let trace = trace.transpose()?;
+        if trace.is_some() || profile.is_some() {
+            signals::put_off();
         }
-        let outcome = run.finish()?;
-        let profiled = profile.map_or(Ok(()), |profile| profile.report(&image));
-        outcome.success().and(profiled)
+        let outcome = follow(&image, &machine);
+        let traced = trace.map_or(Ok(()), |trace| trace.end(&image, &suite.name));
+        let profiled = (profile.filter(|_| outcome.is_ok())).map_or(Ok(()), |it| it.report(&image));
+        let reported = traced.and(profiled);
+        if signals::is_pending() {
+            return reported.map(|()| signals::deliver());
+        }
+        outcome?.success().and(reported)
+    }
+}
+
+/// Boots `image` and shows its output. The machine has stopped when this returns.
+fn follow(image: &Image, machine: &Machine) -> Result<Outcome> {
+    /// How soon a signal that has been put off is noticed.
+    const MOMENT: Duration = Duration::from_millis(50);
+
+    let mut run = image.boot(machine)?;
+    loop {
+        if signals::is_pending() {
+            run.stop();
+        }
+        if run.has_line_within(MOMENT)? {
+            match run.line()? {
+                Some(line) => writeln!(io::stdout(), "{line}")?,
+                None => return run.finish(),
+            }
+        }
     }
 }
 

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::fs::File;
 use std::io::{self, Write};
 use std::net::{Shutdown, SocketAddr, TcpStream};
+use std::os::fd::BorrowedFd;
 use std::os::unix::fs::OpenOptionsExt;
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
@@ -22,7 +23,7 @@ use uicom_plan::system::PdId;
 use super::disk;
 use crate::files::file_name;
 use crate::image::Image;
-use crate::machine::Machine;
+use crate::machine::{KeptMemory, Machine};
 use crate::process;
 
 /// Names a program, with its arguments, that runs each protection domain's.
@@ -50,6 +51,7 @@ struct Programs {
     disk: Option<PathBuf>,
     /// The protection domain that is yet to wait for a debugger.
     debugged: Option<PdId>,
+    kept_memory: Option<KeptMemory>,
     state: Arc<State>,
 }
 
@@ -77,6 +79,7 @@ impl Processes {
             env: machine.env.clone(),
             disk: machine.disk.is_some().then(|| directory.join(disk::LINK)),
             debugged: machine.debugged,
+            kept_memory: machine.kept_memory.clone(),
             state: state.clone(),
         };
         let console = TcpStream::connect(serial)?;
@@ -178,6 +181,13 @@ impl Launcher for Programs {
             unsafe { command.pre_exec(allow) };
         }
         command
+    }
+
+    fn made_region(&mut self, memory: BorrowedFd<'_>) -> io::Result<()> {
+        if let Some(kept) = &self.kept_memory {
+            kept.files().push(memory.try_clone_to_owned()?.into());
+        }
+        Ok(())
     }
 
     fn started(&mut self, pd: PdId, process: u32) -> io::Result<()> {

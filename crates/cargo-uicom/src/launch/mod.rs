@@ -69,6 +69,15 @@ impl Machine {
             }
             Emulator::Host => unreachable!("the host is started as `Processes`"),
         };
+        if let Some(kept) = &self.kept_memory {
+            let path = kept.create().context("cannot keep the guest's memory")?;
+            let backend = format!("memory-backend-file,id=kept,share=on,size={}M", self.memory);
+            match self.emulator {
+                Emulator::Bochs => command.env("BOCHS_MEMORY", path),
+                _ => (command.args(["-machine", "memory-backend=kept", "-object"]))
+                    .arg(format!("{backend},mem-path={path}")),
+            };
+        }
         // Files are named relative to it, since neither emulator can quote every path.
         command.current_dir(directory).envs(&self.env);
         Ok((command, relays))

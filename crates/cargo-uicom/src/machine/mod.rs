@@ -2,6 +2,7 @@
 
 mod emulator;
 mod limits;
+mod memory;
 mod network;
 
 use std::collections::BTreeMap;
@@ -12,6 +13,7 @@ use anyhow::{Result, ensure};
 
 pub use emulator::Emulator;
 use limits::{BOCHS_MEMORY, CORES, MEMORY, QUANTUM, check_network, within};
+pub(crate) use memory::KeptMemory;
 pub(crate) use network::HOST_ADDRESS;
 pub(crate) use network::HostPorts;
 pub use network::{Card, Forward, Network, Reach};
@@ -53,6 +55,8 @@ pub struct Machine {
     pub bochs_lines: Vec<String>,
     /// On the host, the protection domain that waits until a debugger has attached to it.
     pub(crate) debugged: Option<uicom_plan::system::PdId>,
+    /// Where to keep the memory, if it is to be read after the run.
+    pub(crate) kept_memory: Option<KeptMemory>,
 }
 
 /// A file that stands for something to boot from.
@@ -87,6 +91,7 @@ impl Machine {
             qemu_args: Vec::new(),
             bochs_lines: Vec::new(),
             debugged: None,
+            kept_memory: None,
         }
     }
 

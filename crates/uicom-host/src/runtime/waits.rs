@@ -2,6 +2,7 @@
 
 use std::sync::atomic::Ordering::{Acquire, Relaxed};
 
+use uicom::internal::trace::{self, Doorbell};
 use uicom::{Error, Instant};
 use uicom_plan::boot::Doing;
 
@@ -46,10 +47,17 @@ impl Runtime {
 
     /// Sleeps until the deadline or `awake`.
     pub fn sleep(&self, doing: Doing, deadline: Option<Instant>, awake: impl Fn() -> bool) {
+        let seen = self.mailbox.bells.count();
         if awake() {
             return;
         }
         self.sleeps.fetch_add(1, Relaxed);
+        trace::sleeping();
+        self.block(doing, deadline, awake);
+        trace::woke(&self.mailbox.bells, seen, |_| Doorbell::Futex);
+    }
+
+    fn block(&self, doing: Doing, deadline: Option<Instant>, awake: impl Fn() -> bool) {
         if self.main_thread.load(Relaxed) != this_thread() {
             return self.mailbox.sleep_until(deadline, awake);
         }

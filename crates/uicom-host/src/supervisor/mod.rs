@@ -41,6 +41,9 @@ pub trait Launcher {
     /// The command that runs the program of `pd`.
     fn command(&self, pd: PdId) -> Command;
 
+    /// A memory region has been made, in this file.
+    fn made_region(&mut self, memory: BorrowedFd<'_>) -> io::Result<()>;
+
     /// Its process has this id. It runs none of its `main` until this returns.
     fn started(&mut self, pd: PdId, process: u32) -> io::Result<()>;
 }
@@ -107,10 +110,13 @@ impl<'a> Supervisor<'a> {
         let output: Output =
             Box::new(move |line| drop((&writer).write_all(format!("{line}\n").as_bytes())));
         let data = |file: uicom_plan::system::FileId| Ok(files[file.index()].clone());
+        let run = Run::new(&system);
+        let broker = FileBroker::new(system, data, Scope::Processes, output)?;
+        (broker.region_files()).try_for_each(|file| launcher.made_region(file))?;
         Ok(Self {
-            run: Run::new(&system),
+            run,
             domains: Domains {
-                broker: FileBroker::new(system, data, Scope::Processes, output)?,
+                broker,
                 processes: (0..count).map(|_| None).collect(),
                 started: Instant::now(),
             },

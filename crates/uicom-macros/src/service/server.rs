@@ -2,11 +2,11 @@
 
 use proc_macro2::TokenStream;
 use quote::{format_ident, quote};
-use syn::ItemTrait;
 use syn::ext::IdentExt;
+use syn::{Ident, ItemTrait};
 
 use super::dispatch::{arm, dispatch, run_job};
-use super::method::{Method, client_name};
+use super::method::{Method, Style, client_name};
 use crate::message::local;
 
 /// How many requests of `async` methods run at once, unless the server says otherwise.
@@ -22,7 +22,7 @@ pub(super) fn write(service: &ItemTrait, methods: &[Method]) -> TokenStream {
     let (request, inner) = (local("request"), local("inner"));
     let arms = methods
         .iter()
-        .map(|method| arm(&client, method, dispatch(name, method)));
+        .map(|method| traced_arm(&client, &request, method, dispatch(name, method)));
     let pick = quote! {
         match #request.key() {
             #(#arms)*
@@ -116,6 +116,14 @@ pub(super) fn write(service: &ItemTrait, methods: &[Method]) -> TokenStream {
     }
 }
 
+/// An arm that runs `method` for `call`, and first tells a trace so.
+fn traced_arm(client: &Ident, call: &Ident, method: &Method, body: TokenStream) -> TokenStream {
+    let constant = method.constant();
+    let has_result = matches!(method.style, Style::Immediate | Style::Deferred);
+    let trace = quote!(#call.trace(#client::#constant, #has_result););
+    arm(client, method, quote!({ #trace #body }))
+}
+
 /// What only a server with `async` methods has. `pick` dispatches a request.
 fn write_async(service: &ItemTrait, methods: &[Method], pick: &TokenStream) -> TokenStream {
     let (name, client) = (&service.ident, client_name(service));
@@ -128,7 +136,7 @@ fn write_async(service: &ItemTrait, methods: &[Method], pick: &TokenStream) -> T
     let keys = is_async
         .clone()
         .map(|method| arm(&client, method, quote!(true)));
-    let jobs = is_async.map(|method| arm(&client, method, run_job(name, method)));
+    let jobs = is_async.map(|method| traced_arm(&client, &job, method, run_job(name, method)));
 
     quote! {
         #[allow(dead_code)]

@@ -61,6 +61,8 @@ mod never {
 /// Runs the program's constructors, `main` and destructors, and reports how it ended.
 pub fn run<T: Termination>(main: fn(Pd) -> T) -> ! {
     let domain = Domain::current();
+    #[cfg(feature = "trace")]
+    crate::sys::trace::start(domain);
     logger::init();
     #[cfg(any(uicom_sel4, uicom_microkit))]
     constructors::construct();

@@ -19,6 +19,8 @@ mod microkit;
 pub(crate) mod root;
 mod sel4;
 mod ticks;
+#[cfg(feature = "trace")]
+pub(crate) mod trace;
 
 pub(crate) use self::backend::{Backend, Cause};
 #[cfg(not(any(uicom_sel4, uicom_microkit)))]

@@ -117,6 +117,14 @@ impl Bells {
         lines
     }
 
+    /// The line of the first doorbell after the count was `seen`, if that is still known.
+    #[inline(always)]
+    pub(crate) fn line_after(&self, seen: u32) -> Option<u8> {
+        let next = seen.wrapping_add(1);
+        let line = self.log[next as usize % LOG_LEN].load(Ordering::Acquire) ^ next << LINE_BITS;
+        (line >> LINE_BITS == 0).then_some(line as u8)
+    }
+
     /// Moves `cursor` past the next doorbell, if that is on `line` and is not the control line's.
     #[inline(always)]
     pub(crate) fn skip(&self, cursor: &mut Cursor, line: u8) {

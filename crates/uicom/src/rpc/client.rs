@@ -16,6 +16,7 @@ use crate::platform::{Ring, Waiting};
 use crate::pool::Route;
 use crate::reply_table::State;
 use crate::ring::{Arrival, Kind, Slot};
+use crate::trace::events::Kind::Finished;
 use crate::wake::Changes;
 use crate::{Arm, CallError, Connection, Deadline, Error, Instant, Source, future, wait};
 
@@ -71,6 +72,7 @@ impl Client {
         }
         let call = publish(end, slot, Kind::CALL, method, due, arguments)
             .map_err(|error| method.failed(error, false))?;
+        let _traced = Finally(|| end.common.traced(call).record(Finished));
         if let Some(ring) = end.announce_call() {
             core::hint::cold_path();
             ring_and_rest(end, ring, deadline);
@@ -224,7 +226,10 @@ impl Client {
         room.and_then(|()| {
             self.publish_shared(end, end.tx.slot(), Kind::ONE_WAY, method, None, arguments)
         })
-        .map(|_| end.announce(Changes::ARRIVAL))
+        .map(|call| {
+            end.announce(Changes::ARRIVAL);
+            end.common.traced(call).record(Finished);
+        })
         .map_err(|error| method.failed(error, false))
     }
 
@@ -299,6 +304,9 @@ fn publish(
     if let Some(due) = due {
         end.set_next_deadline(due);
     }
+    end.common
+        .traced(slot.sent.wrapping_add(1))
+        .sent(method.path());
     Ok(slot.publish(kind, method.key(), len))
 }
 
@@ -377,7 +385,7 @@ fn await_reply<'e>(
             Err(refusal(end, method, refused.tag))
         }
         Err(error) => {
-            let failed = method.failed(error, end.may_arrive(call, error));
+            let failed = method.failed_after_sending(error, end.may_arrive(call, error));
             inbox.give_up(end, call);
             Err(failed)
         }

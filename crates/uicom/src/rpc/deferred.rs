@@ -18,6 +18,7 @@ use crate::peer::Call;
 use crate::pool::Route;
 use crate::reply_table::{Entry, State};
 use crate::ring::{Header, Kind};
+use crate::trace::events::{self as trace, Kind::Answered};
 use crate::wake::Changes;
 use crate::{Caller, Error, Instant, Peer, SendError};
 
@@ -31,6 +32,7 @@ pub(super) struct Deferred {
     /// until `call` has come round again.
     serial: u64,
     deadline: Instant,
+    pub(super) traced: trace::Call,
 }
 
 impl Deferred {
@@ -47,6 +49,7 @@ impl Deferred {
             call,
             serial,
             deadline: end.deadline_of(call).unwrap_or(Call::NO_DEADLINE),
+            traced: end.common.traced(call),
         })
     }
 
@@ -100,6 +103,7 @@ impl Deferred {
         write: impl Write<T>,
     ) {
         let (call, mut write) = (self.call, Some(write));
+        self.traced.record(Answered);
         let sent = self.if_wanted(|common, entry| {
             // SAFETY: `if_wanted` keeps the end, and has seen that it is not over.
             let end = unsafe { end.as_ref() };
@@ -135,6 +139,7 @@ impl Deferred {
     ) -> Result<(), Error> {
         let call = self.call;
         self.is_answered = true;
+        self.traced.record(Answered);
         self.if_wanted(|common, entry| {
             if !entry.change(State::Held(call), State::Busy(call)) {
                 return Err(Error::Closed);

@@ -15,6 +15,7 @@ use crate::platform::Platform;
 use crate::pool::{self, MessageId};
 use crate::reply_table;
 use crate::ring::{Arrival, Body, Header, Kind};
+use crate::trace::events::Kind::Returned;
 use crate::wake::Changes;
 
 /// A call whose bytes are in `R`. If it is dropped before it has run, the client is told so.
@@ -152,6 +153,12 @@ impl<'a> Incoming<'a> for Lent<'a> {
         self.common.platform
     }
 
+    #[inline(always)]
+    fn trace(&self, method: &Method, has_result: bool) {
+        let call = self.arrival.header.sequence();
+        self.common.traced(call).serving(method.path(), has_result);
+    }
+
     fn answer<A, T>(
         self,
         read: impl Read<'a, A>,
@@ -177,7 +184,9 @@ impl<'a> Incoming<'a> for Lent<'a> {
     fn defer<A, T>(self, read: impl Read<'a, A>, method: impl FnOnce(A, Reply<T>)) {
         let caller = &self.common.peer;
         self.run(read, |arguments, reply| {
-            method(arguments, Reply::new(reply, caller))
+            let traced = reply.traced;
+            method(arguments, Reply::new(reply, caller));
+            traced.record(Returned);
         });
     }
 

@@ -25,6 +25,7 @@ use crate::end::End;
 use crate::future::{plain_waker, poll_ready};
 use crate::platform::{Account, Bells, Platform};
 use crate::ring::{Arrival, Kind};
+use crate::trace::events as trace;
 use crate::{Caller, ConnectionId, Error, Progress, Source, Wait};
 
 /// How many looks a server that spins takes between collections of doorbells.
@@ -280,7 +281,10 @@ impl<'s, S, const N: usize> Admission<'s, S, N> {
         running: &mut Running<'_, F, M>,
         context: &mut Context<'_>,
     ) -> bool {
-        let poll = |owner: &mut Owner| charged(platform, *owner, || running.poll(index, context));
+        let poll = |owner: &mut Owner| {
+            let poll = || trace::in_future(index, || running.poll(index, context));
+            charged(platform, *owner, poll)
+        };
         let has_ended = self.owners[index].take_if(poll).is_some();
         if has_ended {
             let last = self.owners[..self.used].iter().rposition(Option::is_some);

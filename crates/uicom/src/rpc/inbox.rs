@@ -107,21 +107,20 @@ pub(super) fn decode_reply<'a, T>(
 #[cold]
 fn unreadable(end: &End, method: &'static Method, kind: Kind, tag: u64, error: Error) -> CallError {
     if !error.is_blameless() {
-        return method.failed(end.violated(Violation), true);
+        return method.failed_after_sending(end.violated(Violation), true);
     }
     // An event's buffers are dropped with its subscription.
     if kind == Kind::REPLY {
         pool::discard(&end.common, MessageId::reply(&end.common.peer, tag as u32));
     }
-    method.failed(error, true)
+    method.failed_after_sending(error, true)
 }
 
 #[cold]
 pub(super) fn refusal(end: &End, method: &'static Method, tag: u64) -> CallError {
-    match Refusal::of_tag(tag) {
-        Some(refusal) => refusal.error(method),
-        None => method.failed(end.violated(Violation), true),
-    }
+    let cause = Refusal::of_tag(tag).map(Refusal::cause);
+    let (error, may_have_run) = cause.unwrap_or_else(|| (end.violated(Violation), true));
+    method.failed_after_sending(error, may_have_run)
 }
 
 /// Whether `arrival` ends the call with this number.
@@ -273,7 +272,8 @@ impl Inbox {
             true => refused.swap_remove(index),
             false => refused[index],
         };
-        Err(refusal.error(method))
+        let (error, may_have_run) = refusal.cause();
+        Err(method.failed(error, may_have_run))
     }
 
     #[inline]

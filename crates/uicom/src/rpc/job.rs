@@ -11,7 +11,7 @@ use core::ptr::NonNull;
 
 use super::deferred::Deferred;
 use super::method::Refusal;
-use super::{Read, Write};
+use super::{Method, Read, Write};
 use crate::Caller;
 use crate::end::End;
 use crate::handle::Handle;
@@ -75,10 +75,16 @@ impl Job<'_> {
         }
     }
 
-    /// The client's claim of a [`Method::key`](super::Method::key).
+    /// The client's claim of a [`Method::key`].
     #[inline]
     pub fn key(&self) -> u64 {
         self.key
+    }
+
+    /// Like [`Incoming::trace`](super::Incoming::trace).
+    #[inline(always)]
+    pub fn trace(&self, method: &Method, has_result: bool) {
+        self.reply.traced.serving(method.path(), has_result);
     }
 
     /// Who calls. It must be asked before the arguments are read.

@@ -1,6 +1,7 @@
 //! How a method is named on the wire, and how a call is refused.
 
 use crate::message::Shape;
+use crate::trace::events as trace;
 use crate::{CallError, Error, Geometry};
 
 /// One method of a service.
@@ -165,8 +166,27 @@ impl Method {
         id_of(self.key)
     }
 
+    /// The error of a call that has not been sent.
     #[cold]
     pub(crate) fn failed(&'static self, error: Error, may_have_run: bool) -> CallError {
+        trace::failed(trace::Kind::Unsent, self.path, error);
+        self.error(error, may_have_run)
+    }
+
+    /// The error of a call that has.
+    #[cold]
+    pub(crate) fn failed_after_sending(
+        &'static self,
+        error: Error,
+        may_have_run: bool,
+    ) -> CallError {
+        trace::failed(trace::Kind::Failed, self.path, error);
+        self.error(error, may_have_run)
+    }
+
+    /// The error of a call whose failure a trace has been told of already.
+    #[inline(always)]
+    pub(crate) fn error(&'static self, error: Error, may_have_run: bool) -> CallError {
         CallError::new(&self.path, error, may_have_run)
     }
 }
@@ -240,11 +260,6 @@ impl Refusal {
     pub(crate) fn of_tag(tag: u64) -> Option<Self> {
         let reason = ((tag & !OF_ONE_WAY) >> 32) as usize;
         Self::ALL.get(reason.checked_sub(1)?).copied()
-    }
-
-    pub(crate) fn error(self, method: &'static Method) -> CallError {
-        let (error, may_have_run) = self.cause();
-        method.failed(error, may_have_run)
     }
 
     /// The error, and whether the method may have run.

@@ -5,13 +5,12 @@ use core::marker::PhantomData;
 
 use super::inbox::{Inbox, decode_reply, read_reply};
 use super::queue::ready_in_turn;
-use super::ticket::{Ticket, Wanted};
+use super::ticket::{Place, Ticket, Wanted};
 use super::{Client, Method};
 use crate::end::End;
 use crate::handle::Weak;
 use crate::message::in_place::{ReadTo, is_large, reader};
 use crate::message::{Message, OwnedMessage};
-use crate::reply_table::Offset;
 use crate::ring::{Arrival, Kind};
 use crate::{CallError, Deadline, Error, Source};
 
@@ -169,7 +168,7 @@ fn wait_and_read<'a, T: Message<'a>>(
     inbox: &Inbox,
     weak: Weak,
     method: &'static Method,
-    entry: (Offset, u32),
+    entry: Place,
     deadline: Result<Deadline, Error>,
     scratch: &'a mut [u8],
 ) -> Result<T, CallError> {

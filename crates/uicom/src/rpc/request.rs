@@ -10,6 +10,7 @@ use crate::message::{Decoder, Encoder, Leasing};
 use crate::platform::Platform;
 use crate::pool::{self, MessageId, Route};
 use crate::ring::{Arrival, Kind};
+use crate::trace::events::{self as trace, Kind::Answered, Kind::Returned};
 use crate::wake::Changes;
 
 /// A call that is at the head of its ring, and that there is room to reply to.
@@ -43,6 +44,11 @@ impl<'a> Incoming<'a> for Request<'a> {
     }
 
     #[inline(always)]
+    fn trace(&self, method: &Method, has_result: bool) {
+        self.traced().serving(method.path(), has_result);
+    }
+
+    #[inline(always)]
     fn answer<A, T>(
         mut self,
         read: impl Read<'a, A>,
@@ -64,6 +70,7 @@ impl<'a> Incoming<'a> for Request<'a> {
         let slot = end.tx.slot();
         let written = Encoder::run(slot.body, route, |output| write(&result, output));
         drop(lease);
+        end.common.traced(call).record(Answered);
         match written {
             Ok(len) => slot.publish(Kind::REPLY, call.into(), len),
             Err(error) => end
@@ -79,6 +86,7 @@ impl<'a> Incoming<'a> for Request<'a> {
             Ok(arguments) => {
                 let _lease = self.take_and_announce();
                 method(arguments);
+                self.traced().record(Returned);
             }
             Err(refusal) => self.refuse(refusal),
         }
@@ -95,6 +103,7 @@ impl<'a> Incoming<'a> for Request<'a> {
         };
         let _lease = self.take_and_announce();
         method(arguments, Reply::new(deferred, &self.end.common.peer));
+        self.traced().record(Returned);
     }
 
     #[inline(always)]
@@ -124,6 +133,11 @@ impl<'a> Request<'a> {
             methods,
             leasing: Leasing::Offered,
         }
+    }
+
+    #[inline(always)]
+    fn traced(&self) -> trace::Call {
+        self.end.common.traced(self.arrival.header.sequence())
     }
 
     #[inline(always)]
@@ -183,6 +197,7 @@ pub(super) fn refuse(end: &End, kind: Kind, key: u64, refusal: Refusal, methods:
             return;
         }
     };
+    end.common.traced(end.expected()).record(Answered);
     pool::discard(
         &end.common,
         MessageId::message(&end.common.peer, end.expected()),

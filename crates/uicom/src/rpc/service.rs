@@ -71,6 +71,9 @@ pub trait Incoming<'a>: Sized {
     /// The platform of the call's connection.
     fn platform(&self) -> &'static dyn Platform;
 
+    /// Tells a trace that `method` starts, and whether it ends with a result.
+    fn trace(&self, method: &Method, has_result: bool);
+
     /// Runs `method` on the arguments, and replies with its result.
     fn answer<A, T>(
         self,

@@ -37,6 +37,8 @@ pub struct Subscription<T> {
 
 impl<T> Subscription<T> {
     pub(super) fn new(ticket: Ticket) -> Self {
+        // A trace shows it as a one-way call, since it lasts for as long as it is wanted.
+        ticket.traced.record(crate::trace::events::Kind::Finished);
         Self {
             ticket,
             event: PhantomData,

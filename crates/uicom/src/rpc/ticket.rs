@@ -10,6 +10,7 @@ use crate::message::in_place::ReadTo;
 use crate::platform::Waiting;
 use crate::pool::{self, MessageId};
 use crate::reply_table::{Entry, Offset, State};
+use crate::trace::events as trace;
 use crate::wake::Changes;
 use crate::{Arm, CallError, Error, Source};
 
@@ -20,7 +21,11 @@ pub(super) struct Ticket {
     /// In the table of that end, which each use makes sure of.
     offset: Offset,
     pub(super) call: u32,
+    pub(super) traced: trace::Call,
 }
+
+/// The fields of a ticket that say which call it is for.
+pub(super) type Place = (Offset, u32, trace::Call);
 
 impl Ticket {
     #[inline]
@@ -30,6 +35,7 @@ impl Ticket {
             method,
             offset,
             call,
+            traced: end.common.traced(call),
         }
     }
 
@@ -54,6 +60,7 @@ impl Ticket {
     #[inline(always)]
     pub(super) fn finish(self, end: &End, inbox: &Inbox, entry: Entry<'_>) {
         inbox.free(end, entry);
+        self.traced.record(trace::Kind::Finished);
         let this = ManuallyDrop::new(self);
         // SAFETY: `this` is not dropped, so the field moves.
         drop(unsafe { core::ptr::read(&this.end) });
@@ -70,16 +77,17 @@ impl Ticket {
     #[inline(always)]
     pub(super) fn finish_anchored(self, end: &End) {
         debug_assert!(self.is_anchored_to(end));
+        self.traced.record(trace::Kind::Finished);
         (end.common.replies.at(ManuallyDrop::new(self).offset)).set(State::Free);
     }
 
     /// Takes it apart, for a rare call that would otherwise keep it in memory on the common path.
     #[inline(always)]
-    pub(super) fn into_parts(self) -> (Weak, &'static Method, (Offset, u32)) {
+    pub(super) fn into_parts(self) -> (Weak, &'static Method, Place) {
         let this = ManuallyDrop::new(self);
         // SAFETY: `this` is not dropped, so the field moves.
         let end = unsafe { core::ptr::read(&this.end) };
-        (end, this.method, (this.offset, this.call))
+        (end, this.method, (this.offset, this.call, this.traced))
     }
 
     /// They must be the parts of one ticket.
@@ -87,13 +95,14 @@ impl Ticket {
     pub(super) fn from_parts(
         end: Weak,
         method: &'static Method,
-        (offset, call): (Offset, u32),
+        (offset, call, traced): Place,
     ) -> Self {
         Self {
             end,
             method,
             offset,
             call,
+            traced,
         }
     }
 
@@ -126,7 +135,8 @@ impl Ticket {
     }
 
     pub(super) fn failed(&self, end: &End, error: Error) -> CallError {
-        self.method.failed(error, end.may_arrive(self.call, error))
+        self.method
+            .failed_after_sending(error, end.may_arrive(self.call, error))
     }
 
     pub(super) fn watch<'a>(&'a self, client: &'a Client, wanted: Wanted) -> Watch<'a> {
@@ -141,6 +151,7 @@ impl Ticket {
 
 impl Drop for Ticket {
     fn drop(&mut self) {
+        self.traced.record(trace::Kind::Dropped);
         self.end.with(|common| {
             let (entry, call) = (common.replies.at(self.offset), self.call);
             // The client may be on another thread, so the rest is left for it to tidy.

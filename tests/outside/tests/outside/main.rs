@@ -6,6 +6,7 @@ mod everyday;
 mod failures;
 mod frozen;
 mod shipping;
+mod tracing;
 mod transcript;
 mod tutorial;
 mod user;
@@ -38,6 +39,7 @@ fn main() -> Result<ExitCode> {
         failures::TESTS,
         frozen::TESTS,
         shipping::TESTS,
+        tracing::TESTS,
         tutorial::TESTS,
     ]
     .concat()

@@ -116,6 +116,11 @@ impl FileBroker {
         })
     }
 
+    /// The memory of each region that other processes can map.
+    pub(crate) fn region_files(&self) -> impl Iterator<Item = std::os::fd::BorrowedFd<'_>> {
+        self.regions.iter().flatten().filter_map(Segment::file)
+    }
+
     pub(crate) fn domain(&self, pd: PdId) -> &Record {
         &self.domains[pd.index()]
     }

@@ -4,6 +4,7 @@ use core::cell::Cell;
 use core::ptr::NonNull;
 use core::sync::atomic::Ordering::Relaxed;
 
+use uicom::internal::trace;
 use uicom::{Handler, Progress};
 use uicom_plan::boot::Preemption;
 
@@ -106,6 +107,7 @@ pub(super) fn are_due() -> bool {
 pub(super) fn run_if_due() {
     #[inline(never)]
     fn run() {
+        let _traced = trace::handling();
         INSIDE.store(true, Relaxed);
         BELLS.set_handling(true);
         TABLE.unfinished.set(false);

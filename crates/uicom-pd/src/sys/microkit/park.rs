@@ -3,6 +3,7 @@
 use core::sync::atomic::Ordering::{Acquire, Relaxed};
 
 use uicom::Instant;
+use uicom::internal::trace::{self, Doorbell};
 use uicom::platform::Bells;
 use uicom_microkit_abi::Cap;
 use uicom_plan::boot::Doing;
@@ -104,9 +105,11 @@ pub(super) fn sleep_in(
     state::SLEEPS.bump();
     let activity = boot::activity();
     activity.set(doing, deadline.is_some());
+    trace::sleeping();
     let badge = receive();
     activity.set(Doing::Running, false);
     hear(badge);
+    trace::woke(&BELLS, seen, |_| Doorbell::Notification);
     handlers::run_if_due();
     Some(())
 }

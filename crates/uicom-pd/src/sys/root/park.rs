@@ -4,6 +4,7 @@ use core::sync::atomic::Ordering::{Relaxed, SeqCst};
 use core::sync::atomic::compiler_fence;
 
 use uicom::internal::Expiry;
+use uicom::internal::trace::{self, Doorbell};
 use uicom::platform::Platform;
 use uicom::{Error, Instant, Wait};
 use uicom_plan::boot::Doing;
@@ -129,7 +130,7 @@ pub(crate) fn block(sleep: &Sleep, receive: impl FnOnce() -> u64) -> bool {
         None if critical::is_inside() => None,
         None => unless_second_thread_rang(sleep, receive),
     };
-    badge.map(delivery::record_badge).is_some()
+    badge.map(|badge| woke(sleep.seen, badge)).is_some()
 }
 
 /// Whether [`block`] has nothing to see to: the domain has neither user interrupts nor anything for
@@ -146,7 +147,19 @@ pub(crate) fn is_plain() -> bool {
 #[inline(always)]
 pub(crate) fn block_plainly(seen: u32, doing: Doing, receive: impl FnOnce() -> u64) -> bool {
     let badge = unless_second_thread_rang(&Sleep::block(seen, None, doing), receive);
-    badge.map(delivery::record_badge).is_some()
+    badge.map(|badge| woke(seen, badge)).is_some()
+}
+
+#[inline(always)]
+fn woke(seen: u32, badge: u64) {
+    delivery::record_badge(badge);
+    // With no badge, the interrupt or the second thread has recorded the doorbell, and counted it.
+    trace::woke(&BELLS, seen, |line| match usize::from(line % 64) {
+        _ if badge != 0 => Doorbell::Notification,
+        line if counters::INTERRUPTS[line].get() != 0 => Doorbell::UserInterrupt,
+        line if counters::NOTIFICATIONS[line].get() != 0 => Doorbell::Notification,
+        _ => Doorbell::Endpoint,
+    });
 }
 
 #[inline(always)]
@@ -168,6 +181,7 @@ fn unless_rung(sleep: &Sleep, receive: impl FnOnce() -> u64) -> Option<u64> {
     counters::SLEEPS.bump();
     let activity = boot::activity();
     activity.set(sleep.doing, sleep.deadline.is_some());
+    trace::sleeping();
     let badge = receive();
     activity.set(Doing::Running, false);
     Some(badge)

@@ -174,7 +174,7 @@ impl<'a> Call<'a> {
                 && method.may_repeat(failed.may_have_run())
                 && self.runs < MAX_RUNS;
             if !is_repeated {
-                return Err(self.failed(failed.error()));
+                return Err(self.restated(failed.error()));
             }
         }
     }
@@ -197,7 +197,9 @@ impl<'a> Call<'a> {
             return sent.map(drop);
         }
         match self.send_in_turn(Need::Slot, send).await {
-            Err(failed) if failed.error() == Error::WaitInHandler => Err(self.failed(Error::Full)),
+            Err(failed) if failed.error() == Error::WaitInHandler => {
+                Err(self.restated(Error::Full))
+            }
             sent => sent.map(drop),
         }
     }
@@ -222,7 +224,7 @@ impl<'a> Call<'a> {
                     Some(Ok((generation, sent)))
                 }
                 Err(failed) if failed.error() == Error::Full => None,
-                Err(failed) => Some(Err(self.failed(failed.error()))),
+                Err(failed) => Some(Err(self.restated(failed.error()))),
             }
         };
         self.client.lock.with(attempt).ok()?
@@ -274,7 +276,7 @@ impl<'a> Call<'a> {
         self.client.reconnector.reset();
         reply.map_err(|refused| match refused.may_have_run() {
             true => refused,
-            false => self.failed(refused.error()),
+            false => self.restated(refused.error()),
         })
     }
 
@@ -343,6 +345,12 @@ impl<'a> Call<'a> {
     /// For a failure of the call as a whole, which may have run on an earlier connection.
     fn failed(&self, error: Error) -> CallError {
         self.method.failed(error, self.runs > 0)
+    }
+
+    /// The same, for the error of an attempt that has failed already.
+    #[cold]
+    fn restated(&self, error: Error) -> CallError {
+        self.method.error(error, self.runs > 0)
     }
 }
 

@@ -58,7 +58,7 @@ impl Open<'_> {
             let client = all.get(self.generation)?;
             Some(self.ticket.as_ref()?.failed(client.end(), error))
         });
-        known.ok().flatten().unwrap_or(method.failed(error, true))
+        (known.ok().flatten()).unwrap_or_else(|| method.failed_after_sending(error, true))
     }
 }
 

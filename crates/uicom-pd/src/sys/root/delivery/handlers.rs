@@ -4,6 +4,7 @@ use core::ptr;
 use core::sync::atomic::Ordering::Relaxed;
 use core::sync::atomic::{AtomicBool, AtomicU8, AtomicU16};
 
+use uicom::internal::trace;
 use uicom::{Arm, Handler, Progress};
 
 use super::routes::{self, Route};
@@ -130,6 +131,7 @@ pub(super) unsafe fn run_all() -> bool {
     UNFINISHED.store(false, Relaxed);
     let running = state::has_handlers() && !fair_share::is_resting();
     if running {
+        let _traced = trace::handling();
         // SAFETY: the caller says so.
         unsafe { poll_all(0) };
     }

@@ -7,6 +7,7 @@ use core::sync::atomic::AtomicPtr;
 use core::sync::atomic::Ordering::Relaxed;
 
 use uicom::Handler;
+use uicom::internal::trace;
 
 use super::{Arrival, entry, fair_share, flood, handlers, interrupt, review};
 use crate::sys::root::critical::SectionCell;
@@ -63,6 +64,7 @@ pub(super) unsafe extern "C" fn only<H: Handler>(line: usize) {
         &mut *ONLY.load(Relaxed).cast::<H>()
     };
     fair_share::begin_turn();
+    let _traced = trace::handling();
     let handled = handler.poll_line(line as u8);
     // Read again, since keeping it would delay the handler.
     let line = entry::line();
@@ -78,6 +80,7 @@ pub(super) unsafe extern "C" fn only<H: Handler>(line: usize) {
 /// While there are more.
 pub(super) unsafe extern "C" fn several(line: usize) {
     fair_share::begin_turn();
+    let _traced = trace::handling();
     // SAFETY: the interrupt is a critical section that has just begun.
     let handled = unsafe { handlers::poll_line(line) };
     BELLS.ring(line as u8);
