@@ -35,6 +35,7 @@ type Test = (&'static str, fn(Rig) -> Outcome);
 fn main(pd: Pd) {
     let modules: &[_] = match pd.name() {
         "sweeper" => &[registers::TESTS],
+        "owner" if !pd.has_uintr() => &[preemption::TESTS],
         _ => &[
             lifetime::TESTS,
             waiting::TESTS,
@@ -82,10 +83,15 @@ struct Rig {
 }
 
 impl Rig {
+    /// Whether the ticks come from the core's own timer or a timer core, and not from the root.
+    fn ticks_quickly(self) -> bool {
+        self.pd.has_uintr() && (self.timer_core || self.pd.name() == "owner")
+    }
+
     fn quantum(self) -> Duration {
-        match self.pd.name() {
-            "owner" => Duration::from_micros(50),
-            _ => self.alarms_quantum(),
+        match self.ticks_quickly() {
+            true => Duration::from_micros(50),
+            false => self.alarms_quantum(),
         }
     }
 

@@ -19,11 +19,12 @@ tests! {
     tasks_that_never_yield_take_turns,
     a_task_that_keeps_blocking_the_thread_is_preempted,
     a_turn_lasts_a_quantum,
-    a_quantum_of_zero_still_lets_tasks_run,
+    a_quantum_of_zero_is_the_shortest_that_the_timer_has,
     with_safepoints_a_task_runs_until_the_next,
     guards_put_preemption_off_until_the_last_is_dropped,
     a_guard_stays_with_its_task_while_that_waits,
     a_task_woken_in_a_critical_section_runs_at_its_end,
+    a_task_woken_in_a_critical_section_waits_for_no_tick,
     the_heap_stays_whole,
     one_timer_core_serves_two_domains,
     the_root_stands_in_for_a_timer_core_that_has_gone,
@@ -49,22 +50,50 @@ fn a_task_that_keeps_blocking_the_thread_is_preempted(rig: Rig) -> Outcome {
     })
 }
 
-fn a_turn_lasts_a_quantum(rig: Rig) -> Outcome {
-    rig.run(RoundRobin, || {
-        relay(rig.pd, 2, 1)?;
-        let start = rig.pd.now();
-        relay(rig.pd, 2, 20)?;
-        let turn = (rig.pd.now() - start) / 40;
-        assert!(turn > rig.quantum() * 4 / 10, "{turn:?}");
-        let off = turn.abs_diff(rig.quantum());
-        assert!(!rig.is_exact() || off < rig.quantum() / 10, "{turn:?}");
-        Ok(())
-    })
+/// Two tasks take turns, and the median turn must last `expected`. A mean would include starting
+/// the tasks and the timer, and whatever else the root happens to be doing.
+fn expect_turns_of(rig: Rig, expected: Duration) -> Outcome {
+    let (holder, over) = (AtomicBool::new(false), AtomicBool::new(false));
+    let mut rounds = [Duration::ZERO; 21];
+    scope(|scope| {
+        scope.spawn(|| {
+            while !over.load(Relaxed) {
+                holder.store(true, Relaxed);
+            }
+        })?;
+        let mut start = rig.pd.now();
+        for round in &mut rounds {
+            holder.store(false, Relaxed);
+            spin_until(rig.pd, || holder.load(Relaxed));
+            *round = rig.pd.now() - start;
+            start += *round;
+        }
+        over.store(true, Relaxed);
+        Outcome::Ok(())
+    })??;
+    rounds.sort_unstable();
+    let turn = rounds[rounds.len() / 2] / 2;
+    assert!(turn > expected * 4 / 10, "{turn:?}");
+    let off = turn.abs_diff(expected);
+    assert!(!rig.is_exact() || off < expected / 10, "{turn:?}");
+    Ok(())
 }
 
-fn a_quantum_of_zero_still_lets_tasks_run(rig: Rig) -> Outcome {
+fn a_turn_lasts_a_quantum(rig: Rig) -> Outcome {
+    rig.run(RoundRobin, || expect_turns_of(rig, rig.quantum()))
+}
+
+/// So a domain that is not granted its core's timer does not get it.
+fn a_quantum_of_zero_is_the_shortest_that_the_timer_has(rig: Rig) -> Outcome {
+    let shortest = match rig.ticks_quickly() {
+        true => Duration::from_micros(10),
+        false => rig.quantum(),
+    };
     let config = rig.config()?.quantum(Duration::ZERO);
-    uicom_task::run(rig.pd, config, || relay(rig.pd, 3, 5))?
+    uicom_task::run(rig.pd, config, || {
+        relay(rig.pd, 3, 5)?;
+        expect_turns_of(rig, shortest)
+    })?
 }
 
 fn with_safepoints_a_task_runs_until_the_next(rig: Rig) -> Outcome {
@@ -129,6 +158,25 @@ fn a_task_woken_in_a_critical_section_runs_at_its_end(rig: Rig) -> Outcome {
         spin_for(rig.pd, Duration::from_micros(2));
         assert!(urgent.is_finished());
         Ok(())
+    })
+}
+
+/// A rival keeps the timer ticking. The core's own holds other interrupts back meanwhile.
+fn a_task_woken_in_a_critical_section_waits_for_no_tick(rig: Rig) -> Outcome {
+    rig.run(FixedPriority, || {
+        let over = AtomicBool::new(false);
+        scope(|scope| {
+            scope.spawn(|| spin_until(rig.pd, || over.load(Relaxed)))?;
+            for _ in 0..4 {
+                let urgent = Builder::new().priority(200).spawn(park)?;
+                uicom_task::yield_now();
+                Shared::new(()).lock(|()| urgent.task().unpark());
+                spin_for(rig.pd, Duration::from_micros(2));
+                assert!(urgent.is_finished());
+            }
+            over.store(true, Relaxed);
+            Ok(())
+        })?
     })
 }
 

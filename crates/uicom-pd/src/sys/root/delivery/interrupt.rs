@@ -13,6 +13,7 @@ use uicom_plan::protocol::{Refusal, Request};
 use uintr_caps::{TableIndex, Uipi};
 
 use super::{Arrival, entry, relay, review};
+use crate::sys::root::context::Context;
 use crate::sys::root::slots::UINTR_IRQ;
 use crate::sys::root::state::{self, TABLE_LEN};
 use crate::sys::root::{boot, client, counters, critical, transport};
@@ -20,6 +21,8 @@ use crate::sys::root::{boot, client, counters, critical, transport};
 /// The table entry that interrupts the main thread on line 0.
 static OWN_INDEX: AtomicU64 = AtomicU64::new(0);
 static OWN_PENDING: AtomicBool = AtomicBool::new(false);
+/// The period of the core's own timer, in ticks of the clock, or zero.
+static TICK_PERIOD: AtomicU64 = AtomicU64::new(0);
 static FORWARDED_NOTIFIED: AtomicU64 = AtomicU64::new(0);
 static FORWARDED_UNCOUNTED: AtomicU64 = AtomicU64::new(0);
 
@@ -71,6 +74,24 @@ pub(super) fn forward(arrival: Arrival) {
     FORWARDED_UNCOUNTED.fetch_or(arrival.uncounted, SeqCst);
     if !OWN_PENDING.swap(true, SeqCst) {
         try_send(OWN_INDEX.load(Relaxed));
+        if TICK_PERIOD.load(Relaxed) != 0 {
+            deliver_before_tick();
+        }
+    }
+}
+
+/// Starts or stops the core's own timer. The caller must be in a critical section.
+pub(crate) fn set_tick(period: u64) {
+    TICK_PERIOD.store(period, Relaxed);
+    (UINTR_IRQ.irq_handler_set_tick(period)).expect("the root has granted the timer");
+}
+
+/// While the core's timer ticks, a send only posts. The kernel delivers what is posted when it sets
+/// the timer, and when it switches to the main thread from the second.
+#[cold]
+fn deliver_before_tick() {
+    if Context::current() != Context::Second {
+        critical::with(|| set_tick(TICK_PERIOD.load(Relaxed)));
     }
 }
 

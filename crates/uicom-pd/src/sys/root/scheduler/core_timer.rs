@@ -9,7 +9,6 @@ use core::time::Duration;
 use uicom_plan::protocol::Request;
 
 use crate::sys::root::delivery::interrupt;
-use crate::sys::root::slots::UINTR_IRQ;
 use crate::sys::root::{client, clock, critical, state};
 
 const NO_INDEX: u64 = u64::MAX;
@@ -34,15 +33,14 @@ impl CoreTimer {
         index.map(|index| Self { index })
     }
 
-    /// Ticks with this period while the main thread runs, or stops. Other user interrupts wait
+    /// Ticks with this period while the main thread runs, or stops. Peers' user interrupts wait
     /// for the next tick meanwhile.
     pub fn set(self, period: Option<Duration>) {
         let [shortest, longest] = Self::PERIODS;
         let ticks = period.map(|period| clock::ticks_in(period.clamp(shortest, longest)));
         critical::with(|| {
             NEXT_TICK.store(ticks.map_or(NO_INDEX, |_| self.index), Relaxed);
-            (UINTR_IRQ.irq_handler_set_tick(ticks.unwrap_or(0)))
-                .expect("the root has granted the timer");
+            interrupt::set_tick(ticks.unwrap_or(0));
         });
     }
 }
