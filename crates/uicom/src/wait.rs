@@ -2,6 +2,7 @@
 
 mod expiry;
 mod mode;
+mod spin;
 
 use core::sync::atomic::Ordering::Relaxed;
 
@@ -9,13 +10,15 @@ pub use self::expiry::Expiry;
 pub(crate) use self::expiry::{due, unexpired};
 use self::mode::BURST;
 pub use self::mode::Wait;
+use self::spin::FIRST_BURST;
+pub(crate) use self::spin::Spin;
 use crate::platform::{Bells, Link, Park, Platform, Ring, Waiting};
 use crate::{Arm, Deadline, Error, Source};
 
 /// The state of one wait. Its user looks for work, then calls `spin`, or `rest` if that declines.
 pub(crate) struct Waiter {
     burst: u32,
-    bursts_done: u32,
+    spin: Spin,
     deadline: Deadline,
 }
 
@@ -24,7 +27,7 @@ impl Waiter {
     pub(crate) fn new(first_burst: u32, deadline: Deadline) -> Self {
         Self {
             burst: first_burst,
-            bursts_done: 0,
+            spin: Spin::new(),
             deadline,
         }
     }
@@ -33,7 +36,7 @@ impl Waiter {
     #[inline]
     pub(crate) fn restart(&mut self, first_burst: u32) {
         self.burst = first_burst;
-        self.bursts_done = 0;
+        self.spin.restart();
     }
 
     /// How many looks are left before the next rest.
@@ -108,9 +111,18 @@ impl Waiter {
         let waiting = source.waiting();
         let (platform, polled) = (waiting.platform, waiting.polled);
         let deadline = unexpired(&mut self.deadline, platform)?;
-        self.bursts_done = self.bursts_done.saturating_add(1);
+        if waiting.wait == Wait::Adaptive && waiting.spins > FIRST_BURST {
+            let looks = self.spin.end_of_burst();
+            if let Some(burst) = self.spin.next_burst(platform, waiting.spins) {
+                // This may be a system call, so it is made no sooner than `Poll` makes it.
+                if looks >= BURST {
+                    platform.spin(waiting.subject, deadline);
+                }
+                self.burst = burst;
+                return Ok(());
+            }
+        }
         let wait = match waiting.wait {
-            Wait::Adaptive if self.bursts_done < waiting.spins / BURST => Wait::Poll,
             Wait::Adaptive | Wait::Block if polled => Wait::Yield,
             Wait::Umwait if waiting.monitor.is_none() => Wait::Tpause,
             wait => wait,

@@ -110,9 +110,7 @@ impl Runtime {
         (parts.link, parts.line) = (link, grant.line);
         (parts.incoming, parts.outgoing) =
             (delivery_of(grant.incoming), delivery_of(grant.outgoing));
-        if grant.shares_core {
-            parts.spins = 0;
-        }
+        parts.spins = if grant.shares_core { 0 } else { u32::MAX };
         let connection = Connection::new(parts);
         end.meter.get_or_init(|| connection.meter());
         Ok(connection)

@@ -4,6 +4,7 @@ use std::pin::Pin;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::{Acquire, Relaxed};
 use std::task::Waker;
+use std::time::Duration;
 
 use uicom::internal::Connector;
 use uicom::platform::{Account, Bells, Link, Memory, Park, Platform, Ring, Role, Status, Subject};
@@ -57,6 +58,11 @@ impl Platform for Runtime {
         {
             self.answer(probe, doing(subject), deadline.is_some());
         }
+    }
+
+    /// Half of what `call/blocked` takes on the host.
+    fn spin_time(&self) -> Duration {
+        Duration::from_micros(25)
     }
 
     fn poke(&self, line: u8) {

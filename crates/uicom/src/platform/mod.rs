@@ -11,6 +11,7 @@ mod parts;
 use core::fmt;
 use core::pin::Pin;
 use core::task::{Context, Waker};
+use core::time::Duration;
 
 pub use crate::budget::Account;
 pub use crate::connection::Meter;
@@ -47,6 +48,14 @@ pub trait Platform: Sync {
     fn spin(&self, subject: Subject, deadline: Option<Instant>) {
         let _ = (subject, deadline);
         self.collect();
+    }
+
+    /// For how long [`Wait::Adaptive`] spins, by [`Platform::now`], within [`Parts::spins`].
+    ///
+    /// It should be about the time of a call to a peer that sleeps. With less, two peers that have
+    /// both slept once go on sleeping through every call.
+    fn spin_time(&self) -> Duration {
+        Duration::from_micros(10)
     }
 
     /// Acts as if `line` had been rung, from within this protection domain: records it, ends a

@@ -80,8 +80,9 @@ pub struct Parts {
     /// A [`Status`](super::Status) that the peer cannot write. After changing it, ring
     /// [`Bells::CONTROL`](super::Bells::CONTROL). It is not read after [`Platform::close`].
     pub status: Option<&'static AtomicU32>,
-    /// How many times [`Wait::Adaptive`](crate::Wait::Adaptive) looks before it parks. Zero says
-    /// that the peer, or another thread that spinning would delay, shares this core.
+    /// The most looks that [`Wait::Adaptive`](crate::Wait::Adaptive) takes before it parks. With
+    /// a clock, `u32::MAX` leaves that to [`Platform::spin_time`]. Zero says that the peer, or
+    /// another thread that spinning would delay, shares this core.
     pub spins: u32,
 }
 

@@ -26,6 +26,7 @@ use crate::future::{plain_waker, poll_ready};
 use crate::platform::{Account, Bells, Platform};
 use crate::ring::{Arrival, Kind};
 use crate::trace::events as trace;
+use crate::wait::Spin;
 use crate::{Caller, ConnectionId, Error, Progress, Source, Wait};
 
 /// How many looks a server that spins takes between collections of doorbells.
@@ -216,7 +217,10 @@ impl<'a> Executor<'a> {
             Wait::Adaptive if self.may_spin => waiting.spins,
             _ => 0,
         };
-        (1..=looks).any(|look| {
+        let mut spin = Spin::new();
+        let is_in_time =
+            |&look: &u32| look <= spin.end_of_burst() || spin.next_burst(platform, looks).is_some();
+        (1..=looks).take_while(is_in_time).any(|look| {
             if look.is_multiple_of(COLLECT_EVERY) {
                 platform.collect();
             }

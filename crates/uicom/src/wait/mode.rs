@@ -1,5 +1,7 @@
 //! The ways to wait that a user can choose.
 
+use super::spin::FIRST_BURST;
+
 /// How many looks a spinning thread takes between checks of the clock and the peer's health.
 pub(super) const BURST: u32 = 256;
 
@@ -7,7 +9,8 @@ pub(super) const BURST: u32 = 256;
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Wait {
-    /// Spin briefly unless that would keep the core from another, then pause, then block.
+    /// Spin for about as long as sleeping and being woken would take, unless that would keep the
+    /// core from another. Then pause, then block.
     ///
     /// It never uses UMONITOR, which slows some Sapphire Rapids parts.
     #[default]
@@ -30,7 +33,7 @@ impl Wait {
     pub(crate) fn first_burst(self, spins: u32) -> u32 {
         match self {
             Self::Poll => BURST,
-            Self::Adaptive => spins.min(BURST),
+            Self::Adaptive => spins.min(FIRST_BURST),
             _ => 0,
         }
     }

@@ -3,6 +3,7 @@
 use core::pin::Pin;
 use core::sync::atomic::Ordering::Relaxed;
 use core::task::Waker;
+use core::time::Duration;
 
 use uicom::platform::{Account, Bells, Link, Memory, Park, Platform, Ring, Subject};
 use uicom::{Connection, Error, Feature, Instant, Pool, Wait};
@@ -92,6 +93,10 @@ impl Platform for Microkit {
 
     fn now(&self) -> Option<Instant> {
         Some(clock::now())
+    }
+
+    fn spin_time(&self) -> Duration {
+        clock::spin_time()
     }
 
     fn poke(&self, line: u8) {

@@ -9,7 +9,8 @@ pub(crate) use super::delivery::flood::{forget, peer_has_left, watch};
 use super::delivery::{self, interrupt};
 use super::{boot, state};
 
-/// A task that spins holds up the others, so it does so for about as long as a switch would take.
+/// A task that spins holds up the others, so it does so for about as long as two switches and the
+/// interrupt between them would take.
 const SPINS_OF_A_TASK: u32 = 32;
 
 /// Gets the domain ready for the doorbells of `end`, and completes its parts.

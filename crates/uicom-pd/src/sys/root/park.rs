@@ -16,8 +16,8 @@ use super::sleep::Sleep;
 use super::state::{self, BELLS};
 use super::{activity, boot, clock, counters, critical};
 
-/// The longest pause, in ticks: about what it costs to block and be woken.
-const PAUSE: u64 = 8192;
+/// The longest pause, in ticks.
+const PAUSE: u64 = clock::WAKE_TICKS;
 /// The longest pause while a ring may come that would not end it.
 const SHORT_PAUSE: u64 = 1024;
 

@@ -2,6 +2,7 @@
 
 use core::pin::Pin;
 use core::task::Waker;
+use core::time::Duration;
 
 use sel4_abi::cap::{Endpoint, Notification};
 use uicom::platform::{Account, Bells, Link, Memory, Park, Platform, Ring, Subject};
@@ -98,6 +99,10 @@ impl Platform for Sel4 {
 
     fn spin(&self, subject: Subject, deadline: Option<Instant>) {
         park::spin(doing(subject), deadline);
+    }
+
+    fn spin_time(&self) -> Duration {
+        clock::spin_time()
     }
 
     fn poke(&self, line: u8) {

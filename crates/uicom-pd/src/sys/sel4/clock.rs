@@ -13,6 +13,9 @@ use crate::sys::ticks::{scale, to_nanos, to_ticks};
 
 const NO_ALARM: u64 = u64::MAX;
 
+/// About what it costs to block and be woken from another core, in ticks of x86's counter.
+pub(crate) const WAKE_TICKS: u64 = 8192;
+
 /// The [`scale`] of the counter.
 static SCALE: AtomicU64 = AtomicU64::new(0);
 /// When the timer's line will ring, in nanoseconds.
@@ -44,6 +47,15 @@ pub(crate) fn ticks_at(instant: Instant) -> u64 {
 pub(crate) fn ticks_in(duration: Duration) -> u64 {
     let nanos = duration.as_nanos().try_into().unwrap_or(u64::MAX);
     to_ticks(nanos, SCALE.load(Relaxed))
+}
+
+/// For how long the default wait spins. The cost of a sleep is one of cycles, which x86's counter
+/// counts at any clock speed. Other counters have rates of their own.
+pub(crate) fn spin_time() -> Duration {
+    match cfg!(target_arch = "x86_64") {
+        true => Duration::from_nanos(to_nanos(WAKE_TICKS, SCALE.load(Relaxed))),
+        false => Duration::from_micros(10),
+    }
 }
 
 /// Makes the timer's line ring at `instant`, or before. Whoever hears it too early asks again.

@@ -133,9 +133,8 @@ fn open(platform: &'static dyn Platform, end: &End, role: Role) -> Result<Connec
     // SAFETY: the root maps a word for every id, for the domain's whole life.
     parts.status = Some(unsafe { &*status_words.add(end.id.into()) });
     // Spinning would keep the core from the peer, or from another domain that has work.
-    if end.peer.cpu == record.cpu || record.shares_cpu {
-        parts.spins = 0;
-    }
+    let shares_core = end.peer.cpu == record.cpu || record.shares_cpu;
+    parts.spins = if shares_core { 0 } else { u32::MAX };
     ends::prepare(end, &mut parts).inspect_err(|_| give_back(end.id))?;
     PRIVATE_MEMORY[usize::from(end.id)].store(end.private.start, Relaxed);
     let connection = Connection::new(parts);
