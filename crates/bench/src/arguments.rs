@@ -5,9 +5,10 @@ use std::path::PathBuf;
 use anyhow::{Context, Result, ensure};
 use bench_harness::Options;
 use clap::builder::RangedU64ValueParser;
+use indexmap::{IndexMap, IndexSet};
 
 use crate::boots::{CORES, Selection};
-use crate::catalog::Suite;
+use crate::catalog::{GUESTS, Suite};
 use crate::model::{Guesses, MODEL};
 use crate::profile::Detail;
 
@@ -19,7 +20,7 @@ const MIN_ROUNDS: usize = 9;
 #[command(bin_name = "cargo xtask bench")]
 #[command(group = clap::ArgGroup::new("mode"))]
 pub(crate) struct Arguments {
-    /// Run only the cases whose names contain one of these
+    /// Run only the cases whose names contain one of these, or start with what follows a ^
     #[arg(value_name = "FILTER", value_parser = one_word)]
     filters: Vec<String>,
     /// Where to measure
@@ -63,7 +64,7 @@ pub(crate) struct Arguments {
     /// Store what those cases cost now
     #[arg(long, group = "mode", conflicts_with_all = CHOICES, conflicts_with_all = OUTPUTS)]
     pub(crate) accept: bool,
-    /// Rewrite the manual's tables: all of them, or those of these suites or of `host`
+    /// Rewrite the manual's tables: all of them, or those of these suites, of `model` or of `host`
     #[arg(long, group = "mode", conflicts_with_all = CHOICES, conflicts_with_all = OUTPUTS)]
     #[arg(value_name = "SOURCE", num_args = 0..)]
     pub(crate) update_docs: Option<Vec<String>>,
@@ -143,6 +144,25 @@ impl Selection {
             port: 0x3f8,
             costs: machine.costs(Guesses::Likely),
         }
+    }
+
+    /// The cases whose names start with one of `names`, for each suite that has any.
+    pub(crate) fn starting_with(machine: Machine, names: &[&str]) -> Vec<Self> {
+        let suite_of = |name: &str| {
+            let has = |family: &&str| name.starts_with(family);
+            let guest = GUESTS.iter().find(|guest| guest.families.iter().any(has));
+            guest.map_or(Suite::Standard, |guest| guest.suite)
+        };
+        let mut suites = IndexMap::<_, IndexSet<_>>::new();
+        for name in names {
+            let filters = suites.entry(suite_of(name)).or_default();
+            filters.insert(format!("^{name}"));
+        }
+        let selection = |(suite, filters)| Self {
+            filters: Vec::from_iter(filters),
+            ..Self::whole(machine, suite)
+        };
+        suites.into_iter().map(selection).collect()
     }
 }
 

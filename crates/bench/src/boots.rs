@@ -49,7 +49,7 @@ impl Selection {
     }
 
     pub(crate) fn wants(&self, case: &str) -> bool {
-        self.filters.is_empty() || self.filters.iter().any(|filter| case.contains(filter))
+        self.options("", &self.filters.join(" ")).wants(case)
     }
 
     /// The suite's guests. A filter that starts as some family of cases does picks only its guests.
@@ -62,7 +62,8 @@ impl Selection {
         };
         of_suite.clone().filter(move |guest| {
             let picks = |filter: &String| {
-                let is_example = filter == EXAMPLE || SIZES.iter().any(|(name, ..)| name == filter);
+                let filter = filter.trim_start_matches('^');
+                let is_example = filter == EXAMPLE || SIZES.iter().any(|size| size.0 == filter);
                 has(guest, filter)
                     || !(is_example || of_suite.clone().any(|other| has(other, filter)))
             };
@@ -114,8 +115,9 @@ impl Boot {
             suite.kernel.without_patches.push(SWITCH_HOOK.into());
         }
         suite.kernel.bench = purpose == Purpose::Silicon || selection.suite == Suite::Thesis;
-        if selection.cores != CORES {
-            suite.cores = selection.cores.iter().max().map(|&last| last as usize + 1);
+        if let Program::RootTask(_) = guest.program {
+            let needed = selection.cores.map(|core| core as usize + 1);
+            suite.cores = needed.into_iter().chain([guest.cores]).max();
         }
         suite
             .env

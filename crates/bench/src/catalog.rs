@@ -7,13 +7,13 @@ use cargo_uicom::Machine;
 use crate::results::Percentile;
 
 /// A set of benchmarks that run together.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, clap::ValueEnum)]
 pub(crate) enum Suite {
     /// Calls and signals beside seL4's own IPC, and how they grow
     Standard,
     /// The thesis's Signal and Roundtrip, and RPC, over every pathway and wait
     Thesis,
-    /// Tasks, YCSB, tail latency against load, and the budgets of clients and of domains
+    /// Tasks, YCSB, tail latency against load, budgets, and the related papers' experiments
     Workloads,
 }
 
@@ -27,6 +27,8 @@ pub(crate) struct Guest {
     pub(crate) stock_kernel: bool,
     /// How its cases' names start.
     pub(crate) families: &'static [&'static str],
+    /// How many cores a root task needs. A system file says that for itself.
+    pub(crate) cores: usize,
     /// Adds what it needs of the emulator.
     pub(crate) machine: fn(&mut Machine),
 }
@@ -46,6 +48,7 @@ impl Guest {
             program,
             stock_kernel: false,
             families,
+            cores: 2,
             machine: |_| {},
         }
     }
@@ -134,6 +137,23 @@ pub(crate) const GUESTS: &[Guest] = &[
         ..Guest::new("thesis-stock", THESIS, &["thesis-stock/"])
     },
     Guest {
+        suite: Suite::Thesis,
+        ..Guest::new(
+            "uintercom",
+            Program::RootTask("bench-uintercom"),
+            &["uintercom/"],
+        )
+    },
+    Guest {
+        suite: Suite::Thesis,
+        stock_kernel: true,
+        ..Guest::new(
+            "uintercom-stock",
+            Program::RootTask("bench-uintercom"),
+            &["uintercom-stock/"],
+        )
+    },
+    Guest {
         suite: Suite::Workloads,
         ..Guest::new(
             "ycsb",
@@ -179,7 +199,7 @@ pub(crate) const GUESTS: &[Guest] = &[
         ..Guest::new(
             "tasks",
             Program::System("crates/bench/guest/tasks.system"),
-            &["preempt/", "task/", "periodic/"],
+            &["preempt/", "task/", "periodic/", "quantum/"],
         )
     },
     Guest {
@@ -187,7 +207,59 @@ pub(crate) const GUESTS: &[Guest] = &[
         ..Guest::new(
             "core-timer",
             Program::System("crates/bench/guest/core-timer.system"),
-            &["preempt/local"],
+            &["preempt/local", "quantum/core-timer/"],
+        )
+    },
+    Guest {
+        suite: Suite::Workloads,
+        ..Guest::new(
+            "free",
+            Program::System("crates/bench/workloads/free.system"),
+            &["free/"],
+        )
+    },
+    Guest {
+        suite: Suite::Workloads,
+        ..Guest::new(
+            "clients",
+            Program::System("crates/bench/workloads/clients.system"),
+            &["clients/uicom/"],
+        )
+    },
+    Guest {
+        suite: Suite::Workloads,
+        stock_kernel: true,
+        cores: 9,
+        ..Guest::new(
+            "clients-stock",
+            Program::RootTask("bench-clients-stock"),
+            &["clients/stock/"],
+        )
+    },
+    Guest {
+        suite: Suite::Workloads,
+        ..Guest::new(
+            "chain",
+            Program::System("crates/bench/workloads/chain.system"),
+            &["chain/copies/", "chain/pool/"],
+        )
+    },
+    Guest {
+        suite: Suite::Workloads,
+        ..Guest::new(
+            "chain-one-core",
+            Program::System("crates/bench/workloads/chain-one-core.system"),
+            &["chain/copies-one-core/", "chain/pool-one-core/"],
+        )
+    },
+    Guest {
+        suite: Suite::Workloads,
+        stock_kernel: true,
+        cores: 4,
+        ..Guest::new(
+            "chain-stock",
+            Program::RootTask("bench-chain-stock"),
+            &["chain/stock"],
         )
     },
 ];
@@ -401,6 +473,11 @@ pub(crate) const CURVES: &[Curve<'_>] = &[
         "A buffer along three domains and back, by its size",
         "bytes",
     ),
+    Curve::median(
+        "chain",
+        "A page through a front end, a cache and a cipher, by its size",
+        "bytes",
+    ),
     Curve::median("pipeline", "A call, by pipeline depth", "calls outstanding"),
     Curve::median(
         "connections",
@@ -427,6 +504,40 @@ pub(crate) const CURVES: &[Curve<'_>] = &[
         "Tail latency, by load",
         "% of the server's capacity",
     ),
+];
+
+/// A chart of the figures called `FAMILY/SERIES/NUMBER`. In its labels, `UNIT` stands for that of time.
+pub(crate) struct FigureCurve {
+    pub(crate) family: &'static str,
+    pub(crate) title: &'static str,
+    pub(crate) x: &'static str,
+    pub(crate) y: &'static str,
+    /// What a figure is divided by.
+    pub(crate) divisor: f64,
+}
+
+pub(crate) const FIGURE_CURVES: &[FigureCurve] = &[
+    FigureCurve {
+        family: "quantum",
+        title: "What preemption takes, by the quantum and the timer",
+        x: "UNIT in a quantum",
+        y: "% of the tasks' core",
+        divisor: 100.0,
+    },
+    FigureCurve {
+        family: "free",
+        title: "What a server leaves of its core, by load",
+        x: "% of the server's capacity",
+        y: "% of the core left free",
+        divisor: 100.0,
+    },
+    FigureCurve {
+        family: "clients",
+        title: "The calls that one server answers, by its clients",
+        x: "clients, each on a core",
+        y: "calls in a million UNIT",
+        divisor: 1.0,
+    },
 ];
 
 /// Programs whose code and constants are weighed: a figure, a system, and a domain of it.

@@ -10,7 +10,7 @@ use plotters::coord::combinators::WithKeyPoints;
 use plotters::coord::ranged1d::{AsRangedCoord, ValueFormatter};
 use plotters::prelude::*;
 
-use crate::catalog::{CURVES, Curve};
+use crate::catalog::{CURVES, Curve, FIGURE_CURVES, FigureCurve};
 use crate::results::{Case, Number, Results};
 
 /// Okabe and Ito's colours, which readers with any kind of colour vision can tell apart.
@@ -101,6 +101,48 @@ pub(crate) fn curves(results: &Results) -> Vec<Chart> {
         }
     };
     families.into_values().map(chart).collect()
+}
+
+/// A chart for each family of numbered figures that the catalog lists.
+fn figure_curves(results: &Results) -> impl Iterator<Item = Chart> {
+    let chart = |curve: &FigureCurve| {
+        let mut series = IndexMap::<_, Vec<(f64, f64)>>::new();
+        for (name, figure) in &results.figures {
+            let place = || {
+                let rest = name.strip_prefix(curve.family)?.strip_prefix('/')?;
+                let (series, number) = rest.rsplit_once('/')?;
+                Some((series, f64::from(number.parse::<u32>().ok()?)))
+            };
+            if let Some((name, x)) = place() {
+                let y = figure.value as f64 / curve.divisor;
+                series.entry(name).or_default().push((x, y));
+            }
+        }
+        let lines = (series.into_iter().enumerate()).map(|(colour, (name, mut points))| {
+            points.sort_by(|a, b| a.0.total_cmp(&b.0));
+            Line {
+                name: name.into(),
+                dashed: false,
+                colour,
+                points,
+                marked: true,
+            }
+        });
+        let [x, y] = [curve.x, curve.y].map(|label| label.replace("UNIT", &results.unit));
+        Chart {
+            title: curve.title.into(),
+            x,
+            y,
+            lines: lines.collect(),
+        }
+    };
+    (FIGURE_CURVES.iter().map(chart)).filter(|chart| !chart.lines.is_empty())
+}
+
+/// The curves of cases, and then those of figures.
+pub(crate) fn growth(results: &Results) -> Vec<Chart> {
+    let charts = curves(results).into_iter();
+    charts.chain(figure_curves(results)).collect()
 }
 
 /// The cases that differ only in one part of their names: the pathway, if there is one.

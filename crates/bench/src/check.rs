@@ -1,11 +1,11 @@
 //! Flags a regression, by comparing a quick run with the stored `steps.json`.
 
 use anyhow::{Result, ensure};
-use indexmap::{IndexMap, IndexSet};
+use indexmap::IndexMap;
 
 use crate::arguments::Machine;
 use crate::boots::Selection;
-use crate::catalog::{EXAMPLE, GUESTS, Suite, TARGETS};
+use crate::catalog::{EXAMPLE, TARGETS};
 use crate::results::{Number, Results, SPARE_EVENTS};
 
 /// From the top of the workspace.
@@ -15,6 +15,9 @@ pub(crate) const FILE: &str = "crates/bench/steps.json";
 const ALSO: &[&str] = &[
     "extended/",
     "call/adaptive/",
+    "call/deadline",
+    "call/shared",
+    "call/async",
     "signal/",
     "stream",
     "payload/4096",
@@ -22,33 +25,12 @@ const ALSO: &[&str] = &[
 ];
 
 /// The cases that are checked, by suite.
-pub(crate) fn selections() -> [Selection; 2] {
+pub(crate) fn selections() -> Vec<Selection> {
     let targets = TARGETS
         .iter()
         .flat_map(|&(name, limit)| [Some(name), limit.baseline()]);
-    let names = IndexSet::<_>::from_iter(targets.flatten().chain(ALSO.iter().copied()));
-    [Suite::Standard, Suite::Workloads].map(|suite| {
-        let mut selection = Selection::whole(Machine::Bochs, suite);
-        let is_of_suite = |name: &&str| {
-            let mut guests = GUESTS.iter();
-            let guest =
-                guests.find(|guest| guest.families.iter().any(|family| name.starts_with(family)));
-            guest.map_or(Suite::Standard, |guest| guest.suite) == suite
-        };
-        // A figure such as `aes/wait/lost` comes from the case that its name starts with.
-        let case = |name: &str| {
-            name.trim_end_matches("/lost")
-                .trim_end_matches("/missed")
-                .into()
-        };
-        selection.filters = names
-            .iter()
-            .copied()
-            .filter(is_of_suite)
-            .map(case)
-            .collect();
-        selection
-    })
+    let names = Vec::from_iter(targets.flatten().chain(ALSO.iter().copied()));
+    Selection::starting_with(Machine::Bochs, &names)
 }
 
 /// A run repeats exactly, but any change moves where the spinning loops are when a message arrives.

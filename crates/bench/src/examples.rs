@@ -20,10 +20,7 @@ pub(crate) fn weigh(project: &Project, selection: &Selection, results: &mut Resu
             use SectionKind::{ReadOnlyData, ReadOnlyString, Text};
             matches!(section.kind(), Text | ReadOnlyData | ReadOnlyString)
         });
-        let figure = Figure {
-            value: fixed.map(|section| section.size()).sum(),
-            unit: "bytes".into(),
-        };
+        let figure = Figure::new(fixed.map(|section| section.size()).sum(), "bytes");
         results.figures.insert(name.into(), figure);
     }
     Ok(())
@@ -45,10 +42,7 @@ pub(crate) fn time(project: &Project, selection: &Selection, results: &mut Resul
         .finish()?;
         outcome.success()?;
         let metric = (outcome.metrics.iter()).find(|metric| metric.name == "steps per call");
-        let figure = Figure {
-            value: metric.context("the example reports no steps")?.value,
-            unit: STEPS.into(),
-        };
+        let figure = Figure::new(metric.context("the example reports no steps")?.value, STEPS);
         results.figures.insert(EXAMPLE.into(), figure);
     }
     Ok(())

@@ -26,7 +26,7 @@ pub(crate) fn page(results: &Results) -> Result<String> {
     let with_rows = |table: &Table| (!table.rows.is_empty()).then(|| (table.title, grid(table)));
     sections.extend([missing, targets, predictions].iter().filter_map(with_rows));
     for (title, charts) in [
-        ("Growth", charts::curves(results)),
+        ("Growth", charts::growth(results)),
         ("Distributions", charts::distributions(results)),
     ] {
         if !charts.is_empty() {

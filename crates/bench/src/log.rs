@@ -191,8 +191,5 @@ fn counts(fields: &[&str]) -> Option<Vec<(String, Option<Number>)>> {
 
 fn figure(fields: &[&str]) -> Option<Figure> {
     let (value, unit) = fields.split_first()?;
-    Some(Figure {
-        value: value.parse().ok()?,
-        unit: unit.join(" "),
-    })
+    Some(Figure::new(value.parse().ok()?, unit.join(" ")))
 }

@@ -19,10 +19,10 @@ mod tables;
 mod tests;
 
 use std::fs;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
-use anyhow::{Context, Result, anyhow, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use cargo_uicom::Project;
 use clap::{Parser, ValueEnum};
 use indexmap::IndexSet;
@@ -142,22 +142,13 @@ fn update_docs(project: &Project, asked: &[String]) -> Result<()> {
         sources.extend(manual::sources(&read(page)?).map(String::from));
     }
     for source in &sources {
-        let (machine, suite) = source.split_once(':').unwrap_or(match source.as_str() {
-            HOST => (HOST, "standard"),
-            suite => (BOCHS, suite),
-        });
-        let unknown = |_| anyhow!("{source:?} is not a suite, `MACHINE:SUITE` or {HOST:?}");
-        let machine = Machine::from_str(machine, false).map_err(unknown)?;
-        let mut selection =
-            Selection::whole(machine, Suite::from_str(suite, false).map_err(unknown)?);
-        // A model is slow, so it runs only what the tables show.
-        let is_model = selection.costs.is_some();
-        for page in pages.iter().filter(|_| is_model) {
-            selection
-                .filters
-                .extend(manual::cases(&read(page)?, source));
-        }
-        let results = measure(project, machine, &selection)?;
+        let whole = |machine, suite| measure(project, machine, &Selection::whole(machine, suite));
+        let results = match (source.as_str(), Suite::from_str(source, false)) {
+            (HOST, _) => whole(Machine::Host, Suite::Standard)?,
+            (MODEL, _) => model_for_manual(project, &pages)?,
+            (_, Ok(suite)) => whole(Machine::Bochs, suite)?,
+            (_, Err(_)) => bail!("{source:?} is not a suite, {MODEL:?} or {HOST:?}"),
+        };
         print!("{}", tables::text(&results));
         for page in &pages {
             let text = manual::rewrite(&read(page)?, source, &results);
@@ -165,6 +156,27 @@ fn update_docs(project: &Project, asked: &[String]) -> Result<()> {
         }
     }
     Ok(())
+}
+
+/// A model is slow, so it runs only the cases that the tables show, of whichever suites.
+fn model_for_manual(project: &Project, pages: &[PathBuf]) -> Result<Results> {
+    let mut names = Vec::new();
+    for page in pages {
+        names.extend(manual::cases(&read(page)?, MODEL));
+    }
+    let names = Vec::from_iter(names.iter().map(String::as_str));
+    let mut all = None::<Results>;
+    for selection in Selection::starting_with(Machine::Model, &names) {
+        let results = measure(project, Machine::Model, &selection)?;
+        match &mut all {
+            Some(all) => {
+                all.cases.extend(results.cases);
+                all.figures.extend(results.figures);
+            }
+            None => all = Some(results),
+        }
+    }
+    all.context("no page has a table of the model")
 }
 
 fn json(value: &impl serde::Serialize) -> Result<String> {

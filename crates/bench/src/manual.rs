@@ -1,8 +1,8 @@
 //! Keeps the tables of the manual current.
 //!
 //! A table lies between `<!-- bench SOURCE KIND PREFIX... -->` and `<!-- end bench -->`. `SOURCE` is
-//! a suite, `MACHINE:SUITE` for a model, or `host`. `KIND` is `cases`, `kernels`, `grid` (medians), `tails` (p99),
-//! `figures`, `figure-grid`, `targets` or `predictions`.
+//! a suite, `model` or `host`. `KIND` is `cases`, `kernels`, `grid` (medians), `tails` (p99),
+//! `figures`, `figure-grid`, `targets`, `predictions` or `proposals`.
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -45,6 +45,7 @@ pub(crate) fn cases(page: &str, source: &str) -> Vec<String> {
         match words[..] {
             [named, ..] if named != source => {}
             [_, "predictions"] => names.extend(MODEL.thesis.keys().cloned()),
+            [_, "proposals"] => names.extend(MODEL.proposed_cases().map(String::from)),
             [_, "kernels", ref cases @ ..] => {
                 for &name in cases {
                     names.extend([
@@ -89,10 +90,11 @@ fn table(words: &[&str], results: &Results) -> Result<String> {
         ["figures", ..] => tables::figures(results, wanted),
         ["figure-grid", prefix] => tables::figure_grid(results, prefix),
         ["predictions"] => tables::predictions(results),
+        ["proposals"] => tables::proposals(results),
         ["targets"] => tables::targets(results),
         _ => bail!(
             "expected `cases PREFIX...`, `kernels CASE...`, `grid PREFIX`, `tails PREFIX`, \
-             `figures PREFIX...`, `figure-grid PREFIX`, `targets` or `predictions`"
+             `figures PREFIX...`, `figure-grid PREFIX`, `targets`, `predictions` or `proposals`"
         ),
     };
     ensure!(!table.rows.is_empty(), "the run has nothing for this table");

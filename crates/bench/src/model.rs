@@ -5,6 +5,8 @@ use std::sync::LazyLock;
 use indexmap::IndexMap;
 use serde::Deserialize;
 
+use crate::results::{Case, Number, Results};
+
 pub(crate) static MODEL: LazyLock<Model> =
     LazyLock::new(|| toml::from_str(include_str!("../costs.toml")).expect("costs.toml is valid"));
 
@@ -13,6 +15,7 @@ pub(crate) static MODEL: LazyLock<Model> =
 pub(crate) struct Model {
     costs: IndexMap<String, Cost>,
     pub(crate) thesis: IndexMap<String, Published>,
+    pub(crate) proposed: Vec<Proposal>,
 }
 
 #[derive(Deserialize)]
@@ -39,6 +42,21 @@ pub(crate) struct Published {
     pub(crate) fitted: bool,
 }
 
+/// Hardware that does not exist, and what it would make of a case.
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Proposal {
+    pub(crate) hardware: String,
+    pub(crate) case: String,
+    /// The case whose path it would take, if that is another.
+    becomes: Option<String>,
+    /// The costs and the cases on that path that `cycles` stand in for.
+    replaces: Vec<String>,
+    cycles: u32,
+    #[serde(rename = "source")]
+    _source: String,
+}
+
 /// Which value each guess takes.
 #[derive(Clone, Copy)]
 pub(crate) enum Guesses {
@@ -61,6 +79,41 @@ impl Model {
         });
         Vec::from_iter(pairs).join(" ")
     }
+
+    /// The cases that [`Model::with`] needs, for all the proposals.
+    pub(crate) fn proposed_cases(&self) -> impl Iterator<Item = &str> {
+        let names = (self.proposed.iter())
+            .flat_map(|it| it.replaces.iter().chain(&it.becomes).chain([&it.case]));
+        (names.filter(|&name| !self.costs.contains_key(name))).map(String::as_str)
+    }
+
+    /// What the proposal's case would cost, if `results` has all that this takes.
+    pub(crate) fn with(&self, proposal: &Proposal, results: &Results) -> Option<Case> {
+        let values = |name: &String| match self.costs.get(name) {
+            Some(Cost::Known { cycles, .. }) => Some([f64::from(*cycles); 3]),
+            Some(Cost::Guess { cycles, range }) => {
+                Some([*cycles, range[0], range[1]].map(f64::from))
+            }
+            None => {
+                let case = results.cases.get(name)?;
+                let [least, most] = case.range?;
+                Some([case.p50.0, least.0, most.0])
+            }
+        };
+        let path = values(proposal.becomes.as_ref().unwrap_or(&proposal.case))?;
+        let mut sums = path.map(|value| value + f64::from(proposal.cycles));
+        for name in &proposal.replaces {
+            let replaced = values(name)?;
+            sums = std::array::from_fn(|at| sums[at] - replaced[at]);
+        }
+        let p50 = Number(sums[0]);
+        sums.sort_by(f64::total_cmp);
+        Some(Case {
+            p50,
+            range: Some([sums[0], sums[2]].map(Number)),
+            ..Case::default()
+        })
+    }
 }
 
 #[cfg(test)]
@@ -74,6 +127,27 @@ mod tests {
                 assert!((range[0]..=range[1]).contains(cycles), "{name}");
             }
         }
+    }
+
+    #[test]
+    fn a_proposal_takes_the_place_of_costs_and_of_cases() {
+        let mut results = Results::default();
+        for (name, values) in [
+            ("call/handler", [2000.0, 1900.0, 2300.0]),
+            ("call/same-core", [2400.0, 1800.0, 3400.0]),
+            ("fastpath/off", [1700.0, 1200.0, 2600.0]),
+        ] {
+            let [p50, least, most] = values.map(Number);
+            let case = Case {
+                p50,
+                range: Some([least, most]),
+                ..Case::default()
+            };
+            results.cases.insert(name.into(), case);
+        }
+        let known = (MODEL.proposed.iter()).filter_map(|it| MODEL.with(it, &results));
+        let medians = Vec::from_iter(known.map(|case| case.median()));
+        assert_eq!(medians, ["1511 (1411 to 1811)", "1000 (900 to 1100)"]);
     }
 
     #[test]

@@ -100,6 +100,27 @@ impl Case {
 pub(crate) struct Figure {
     pub(crate) value: u64,
     pub(crate) unit: String,
+    /// For a model, the least and the greatest value as its guesses vary.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) range: Option<[u64; 2]>,
+}
+
+impl Figure {
+    pub(crate) fn new(value: u64, unit: impl Into<String>) -> Self {
+        Self {
+            value,
+            unit: unit.into(),
+            range: None,
+        }
+    }
+
+    /// The value, with a model's range.
+    pub(crate) fn text(&self) -> String {
+        match self.range {
+            Some([least, most]) => format!("{} ({least} to {most})", self.value),
+            None => self.value.to_string(),
+        }
+    }
 }
 
 #[derive(Debug, Serialize)]
@@ -160,13 +181,12 @@ impl Results {
 
     /// Marks these as a model's, and gives each case the range that `others` show with it.
     pub(crate) fn modelled(&mut self, others: &[Self]) {
-        let unit = std::mem::replace(&mut self.unit, "modelled cycles".into());
-        for figure in self
-            .figures
-            .values_mut()
-            .filter(|figure| [&*unit, STEPS].contains(&&*figure.unit))
-        {
-            figure.unit.clone_from(&self.unit);
+        self.unit = "modelled cycles".into();
+        for (name, figure) in &mut self.figures {
+            figure.unit = (figure.unit.replace("ticks", &self.unit)).replace(STEPS, &self.unit);
+            let values = (others.iter()).filter_map(|other| Some(other.figures.get(name)?.value));
+            let ends = |[least, most]: [u64; 2], value| [least.min(value), most.max(value)];
+            figure.range = Some(values.fold([figure.value; 2], ends));
         }
         for (name, case) in &mut self.cases {
             let medians = others
@@ -216,7 +236,9 @@ impl Results {
             Limit::Mean(whole, of) => part("mean", |case| case.mean, whole, of)?,
             Limit::Tail(whole, of) => part("p99", |case| case.p99, whole, of)?,
             Limit::Value(limit) => match self.figures.get(name) {
-                Some(Figure { value, unit }) => (format!("{limit} {unit}"), *value as f64, limit),
+                Some(Figure { value, unit, .. }) => {
+                    (format!("{limit} {unit}"), *value as f64, limit)
+                }
                 None => (format!("{limit} {}", self.unit), median(name)?, limit),
             },
             Limit::Fraction(parts, whole, of) => {

@@ -112,7 +112,7 @@ pub(crate) fn predictions(results: &Results) -> Table {
             .filter(|case| case.range.is_some())?;
         let error = 100.0 * (case.p50.0 / f64::from(published.ticks) - 1.0);
         let role = if published.fitted {
-            "fixed a cost"
+            "calibrates"
         } else {
             "predicted"
         };
@@ -124,14 +124,20 @@ pub(crate) fn predictions(results: &Results) -> Table {
             role.into(),
         ])
     });
-    let headings = [
-        "case",
-        ">the thesis, in ticks",
-        ">the model",
-        ">error",
-        "role",
-    ];
+    let headings = ["case", ">thesis", ">model", ">error", "role"];
     Table::new("The model beside the thesis", &headings, rows.collect())
+}
+
+/// What hardware that papers propose would make of a model's cases.
+pub(crate) fn proposals(results: &Results) -> Table {
+    let rows = MODEL.proposed.iter().filter_map(|proposal| {
+        let today = results.cases.get(&proposal.case)?.median();
+        let then = MODEL.with(proposal, results)?.median();
+        let names = [&proposal.hardware, &proposal.case].map(String::clone);
+        Some([names, [today, then]].concat())
+    });
+    let headings = ["hardware", "case", ">today", ">with it"];
+    Table::new("Proposed hardware, on paper", &headings, rows.collect())
 }
 
 /// One percentile of the cases called `PREFIX[ROW/]COLUMN`.
@@ -174,7 +180,7 @@ fn arrange<'a>(
 /// The figures whose names `wanted` accepts.
 pub(crate) fn figures(results: &Results, wanted: impl Fn(&str) -> bool) -> Table {
     let rows = (results.figures.iter().filter(|(name, _)| wanted(name)))
-        .map(|(name, figure)| vec![name.clone(), figure.value.to_string(), figure.unit.clone()]);
+        .map(|(name, figure)| vec![name.clone(), figure.text(), figure.unit.clone()]);
     Table::new("Figures", &["figure", ">value", "unit"], rows.collect())
 }
 

@@ -261,6 +261,31 @@ fn a_curve_of_load_shows_the_tail() {
 }
 
 #[test]
+fn numbered_figures_make_a_curve_if_the_catalog_lists_them() {
+    let text = written("free", |log| {
+        for name in [
+            "free/a/20",
+            "free/a/10",
+            "free/b/10",
+            "free/b/x",
+            "freed/c/1",
+        ] {
+            log.share(name, 0.5);
+        }
+    });
+    let charts = charts::growth(&read(&text));
+    let lines = charts.iter().flat_map(|chart| &chart.lines);
+    assert_eq!(Vec::from_iter(lines.map(|line| &line.name)), ["a", "b"]);
+}
+
+#[test]
+fn the_check_runs_the_headline_of_a_workload_and_not_its_curve() {
+    let wants = |case| check::selections().iter().any(|it| it.wants(case));
+    assert!(wants("bimodal/preemptive") && wants("aes/wait/lost") && wants("call/shared"));
+    assert!(!wants("load/bimodal/preemptive/20") && !wants("quantum/root/40000"));
+}
+
+#[test]
 fn the_check_flags_a_rise_and_a_loss_but_not_a_shift_of_phase() {
     let stored = check::summarise(&read(GOLDEN_LOG));
     let with = |name: &str, value| {

@@ -103,6 +103,16 @@ impl Bench {
         }
     }
 
+    /// What a reading of the clock takes, which is taken off each sample.
+    pub fn overhead(&self) -> u32 {
+        self.overhead
+    }
+
+    /// One where the clock counts steps, and otherwise the most ticks that a step should take.
+    pub fn ticks_per_step(&self) -> u32 {
+        self.ticks_per_step
+    }
+
     /// Names the cases to come, so that a log that is cut short can say which it lacks.
     pub fn plan(&self, cases: impl IntoIterator<Item: Display>) {
         let wanted = cases.into_iter().filter(|case| self.options.wants(case));

@@ -97,6 +97,11 @@ impl Log<'_> {
         self.line(format_args!("figure {} {value} {unit}", spell(name)));
     }
 
+    /// Gives a share of a whole, from 0 to 1.
+    pub fn share(self, name: impl Display, share: f64) {
+        self.figure(name, (share * 1e4 + 0.5) as u64, "parts in 10000");
+    }
+
     /// Says why this machine cannot run a case.
     pub fn skipped(self, case: impl Display, reason: &str) {
         self.line(format_args!("skipped {} {reason}", spell(case)));

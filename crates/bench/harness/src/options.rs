@@ -5,7 +5,7 @@ use core::hint::black_box;
 
 // SAFETY: nothing else defines this symbol.
 #[unsafe(no_mangle)]
-static UICOM_BENCH_OPTIONS: [u8; 1024] = [0; _];
+static UICOM_BENCH_OPTIONS: [u8; 2048] = [0; _];
 
 /// How to run the cases of one boot.
 #[derive(Clone, Copy, Debug)]
@@ -22,7 +22,8 @@ pub struct Options<'a> {
     pub port: u16,
     /// The client's core and the server's, for a bare root task.
     pub cores: [u64; 2],
-    /// Words, between spaces. If there are any, a case's name must contain one.
+    /// Words, between spaces. If there are any, a case's name must contain one, or start with
+    /// what follows its `^`.
     pub filters: &'a str,
 }
 
@@ -51,7 +52,11 @@ impl<'a> Options<'a> {
     pub fn wants(&self, name: impl Display) -> bool {
         let name = crate::log::spell(name);
         let mut filters = self.filters.split_whitespace().peekable();
-        filters.peek().is_none() || filters.any(|filter| name.contains(filter))
+        let matches = |filter: &str| match filter.strip_prefix('^') {
+            Some(start) => name.starts_with(start),
+            None => name.contains(filter),
+        };
+        filters.peek().is_none() || filters.any(matches)
     }
 }
 

@@ -2,6 +2,8 @@
 
 #![no_std]
 
+pub mod chain;
+pub mod clients;
 pub mod ycsb;
 
 use core::fmt::Display;

@@ -240,11 +240,11 @@ fn measure(pd: Pd, bench: &mut Bench) -> Result<(), Error> {
     let orders = pd.connect("orders")?;
     orders.set_wait(Wait::Block)?;
     let (mut greedy, log) = (OrdersClient::new(orders), bench.log);
-    let wanted = |family, service| bench.options.wants(format_args!("{family}/{service}"));
+    let options = bench.options;
     let services = || POLICIES.into_iter().map(|(service, _)| service);
     // Overruns come first, while `extend` still has room to extend.
     for service in services().filter(|&service| ![PARTLY, "wait"].contains(&service)) {
-        if wanted("aes-recovery", service) {
+        if options.wants(format_args!("aes-recovery/{service}")) {
             let mut samples = [0; RECOVERIES];
             for sample in &mut samples {
                 *sample = greedy.overrun(service)?;
@@ -257,7 +257,7 @@ fn measure(pd: Pd, bench: &mut Bench) -> Result<(), Error> {
     log.figure("aes/alone/honest", alone.into(), "KiB");
     for service in services()
         .chain([NO_BUDGETS])
-        .filter(|service| wanted("aes", service))
+        .filter(|service| options.wants(format_args!("aes/{service}/lost")))
     {
         greedy.prepare(service)?;
         let cipher = warm_up(pd, service)?;

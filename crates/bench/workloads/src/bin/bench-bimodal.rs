@@ -118,7 +118,9 @@ fn measure(pd: Pd, bench: &mut Bench) -> Result<(), Error> {
                 count
             };
             let [mut reads, mut scans] = offer(&mut table, &arrivals(count, read, load))?;
-            report(bench, point, &mut reads);
+            if bench.options.wants(point) {
+                report(bench, point, &mut reads);
+            }
             if is_headline {
                 report(bench, headline, &mut reads);
                 report(bench, format_args!("bimodal-scans/{server}"), &mut scans);

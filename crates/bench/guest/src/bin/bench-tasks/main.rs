@@ -5,9 +5,12 @@
 
 mod idle;
 mod periodic;
+mod quanta;
 mod switches;
 
 use uicom_pd::{Error, Pd};
+
+use crate::quanta::Timer;
 
 #[uicom_pd::main]
 fn main(pd: Pd) -> Result<(), Error> {
@@ -22,10 +25,15 @@ fn main(pd: Pd) -> Result<(), Error> {
     let mut bench = bench_guest::start(pd)?;
     match pd.name() {
         "client" => idle::measure(pd, &mut bench)?,
-        "owner" => switches::measure_core_timer(pd, &mut bench)?,
+        "owner" => {
+            switches::measure_core_timer(pd, &mut bench)?;
+            quanta::measure(pd, &bench, Timer::Own)?;
+        }
         _ => {
             switches::measure(pd, &mut bench)?;
             periodic::measure(pd, &mut bench)?;
+            quanta::measure(pd, &bench, Timer::Core)?;
+            quanta::measure(pd, &bench, Timer::Root)?;
         }
     }
     bench.log.end();
