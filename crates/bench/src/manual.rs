@@ -2,7 +2,7 @@
 //!
 //! A table lies between `<!-- bench SOURCE KIND PREFIX... -->` and `<!-- end bench -->`. `SOURCE` is
 //! a suite, `model` or `host`. `KIND` is `cases`, `kernels`, `grid` (medians), `tails` (p99),
-//! `figures`, `figure-grid`, `targets`, `predictions` or `proposals`.
+//! `figures`, `figure-grid`, `targets`, `missed`, `predictions` or `proposals`.
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -83,7 +83,7 @@ fn table(words: &[&str], results: &Results) -> Result<String> {
     let wanted =
         |name: &str| prefixes.is_empty() || prefixes.iter().any(|prefix| name.starts_with(prefix));
     let table = match *words {
-        ["cases", ..] => tables::cases(results, wanted),
+        ["cases", ..] => tables::brief_cases(results, wanted),
         ["kernels", ..] => tables::kernels(results, prefixes),
         ["grid", prefix] => tables::grid(results, prefix, Percentile::P50),
         ["tails", prefix] => tables::grid(results, prefix, Percentile::P99),
@@ -91,10 +91,12 @@ fn table(words: &[&str], results: &Results) -> Result<String> {
         ["figure-grid", prefix] => tables::figure_grid(results, prefix),
         ["predictions"] => tables::predictions(results),
         ["proposals"] => tables::proposals(results),
+        ["missed"] => tables::missed(results),
         ["targets"] => tables::targets(results),
         _ => bail!(
             "expected `cases PREFIX...`, `kernels CASE...`, `grid PREFIX`, `tails PREFIX`, \
-             `figures PREFIX...`, `figure-grid PREFIX`, `targets`, `predictions` or `proposals`"
+             `figures PREFIX...`, `figure-grid PREFIX`, `targets`, `missed`, `predictions` or \
+             `proposals`"
         ),
     };
     ensure!(!table.rows.is_empty(), "the run has nothing for this table");

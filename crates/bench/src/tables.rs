@@ -58,8 +58,7 @@ fn cell(value: Option<impl ToString>) -> String {
     value.map(|value| value.to_string()).unwrap_or_default()
 }
 
-/// The cases whose names `wanted` accepts.
-pub(crate) fn cases(results: &Results, wanted: impl Fn(&str) -> bool) -> Table {
+fn cases(results: &Results) -> Table {
     let events = EVENTS.map(|(_, heading)| format!(">{heading}"));
     let mut headings = vec!["case", ">p50", ">p90", ">p99"];
     headings.extend(events.iter().map(String::as_str));
@@ -71,6 +70,25 @@ pub(crate) fn cases(results: &Results, wanted: impl Fn(&str) -> bool) -> Table {
         row.extend([cell(case.ratio), cell(case.baseline.as_ref())]);
         row
     };
+    let rows = results.cases.iter().map(row).collect();
+    Table::new("Cases, per operation", &headings, rows)
+}
+
+/// The cases whose names `wanted` accepts, with few columns, for the manual.
+pub(crate) fn brief_cases(results: &Results, wanted: impl Fn(&str) -> bool) -> Table {
+    let row = |(name, case): (&String, &Case)| {
+        let entries = cell(case.count("kernel_entries").map(Number));
+        let [ratio, to] = [cell(case.ratio), cell(case.baseline.as_ref())];
+        vec![
+            name.clone(),
+            case.median(),
+            case.p99.to_string(),
+            entries,
+            ratio,
+            to,
+        ]
+    };
+    let headings = ["case", ">p50", ">p99", ">kernel entries", ">ratio", "to"];
     let chosen = results.cases.iter().filter(|(name, _)| wanted(name));
     Table::new("Cases, per operation", &headings, chosen.map(row).collect())
 }
@@ -195,6 +213,16 @@ pub(crate) fn targets(results: &Results) -> Table {
     Table::new("Targets", &headings, rows.collect())
 }
 
+/// The targets that are not met.
+pub(crate) fn missed(results: &Results) -> Table {
+    let mut table = targets(results);
+    table
+        .rows
+        .retain_mut(|row| row.pop().is_some_and(|verdict| verdict == MISSED));
+    table.columns.pop();
+    table
+}
+
 /// What the thesis derives from the energy and performance counters.
 fn readings(results: &Results) -> Table {
     let per_joule = results.figures.get("energy/unit").map(|unit| unit.value);
@@ -253,7 +281,7 @@ fn missing(results: &Results) -> Table {
 /// Every table, with rows or not.
 pub(crate) fn all(results: &Results) -> [Table; 7] {
     [
-        cases(results, |_| true),
+        cases(results),
         readings(results),
         figures(results, |_| true),
         targets(results),
