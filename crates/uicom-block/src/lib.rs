@@ -17,7 +17,7 @@
 //! ```
 //!
 //! ```xml
-//! <memory_region name="disk-queue" size="0x3000" contiguous="true" />
+//! <memory_region name="disk-queue" size="0x2000" contiguous="true" />
 //! <protection_domain name="driver" on_fault="restart">
 //!     <program_image path="driver.elf" />
 //!     <device name="disk" virtio="block" optional="true" />

@@ -3,7 +3,7 @@
 use core::mem;
 use core::ops::Range;
 
-use heapless::Vec;
+use heapless::{Vec, VecView};
 use uicom::{
     Buffer, Caller, ConnectionId, Handler, Listener, Pool, Progress, Reply, Select, Server,
 };
@@ -25,7 +25,13 @@ pub fn serve<const N: usize>(
     mut drive: impl Drive,
     partitions: [Partition; N],
 ) -> Result<(), Error> {
-    let clients = Clients::<N>::new(&mut drive, &partitions)?;
+    let mut all = Vec::<Client, N>::new();
+    lay_out(&mut drive, &partitions, &mut all)?;
+    let clients = Clients {
+        all: &mut all,
+        next: 0,
+        has_lost_writes: false,
+    };
     let mut server = Server::new(listener, BlockServer::new(clients))?;
     let mut select = Select::new();
     loop {
@@ -39,8 +45,36 @@ pub fn serve<const N: usize>(
     }
 }
 
-struct Clients<const N: usize> {
-    all: Vec<Client, N>,
+/// Adds a client for each partition. They are large, so they are made where they stay, and this has
+/// a frame of its own.
+#[inline(never)]
+fn lay_out(
+    drive: &mut impl Drive,
+    partitions: &[Partition],
+    all: &mut VecView<Client>,
+) -> Result<(), Error> {
+    let needs_table = partitions.iter().any(Partition::needs_table);
+    let table = needs_table.then(|| drive.first_sector()).transpose()?;
+    for partition in partitions {
+        let client = partition.client;
+        let others = all.iter().map(|other| (other.name, &other.sectors));
+        let sectors = partition.locate(drive.sectors(), table.as_ref(), others);
+        let added = all.push(Client {
+            name: client,
+            sectors: sectors.map_err(|cause| Error::Partition { client, cause })?,
+            connection: None,
+            pool: None,
+            open: Vec::new(),
+            running: 0,
+            sent: 0,
+        });
+        assert!(added.is_ok(), "there is room for each partition");
+    }
+    Ok(())
+}
+
+struct Clients<'a> {
+    all: &'a mut [Client],
     /// Whose turn it is at the drive.
     next: usize,
     /// After a failed flush, a cache may have dropped writes that a later one would seem to cover.
@@ -136,32 +170,7 @@ impl Client {
     }
 }
 
-impl<const N: usize> Clients<N> {
-    fn new(drive: &mut impl Drive, partitions: &[Partition; N]) -> Result<Self, Error> {
-        let needs_table = partitions.iter().any(Partition::needs_table);
-        let table = needs_table.then(|| drive.first_sector()).transpose()?;
-        let mut all = Vec::<Client, N>::new();
-        for partition in partitions {
-            let client = partition.client;
-            let others = all.iter().map(|other| (other.name, &other.sectors));
-            let sectors = partition.locate(drive.sectors(), table.as_ref(), others);
-            all.extend([Client {
-                name: client,
-                sectors: sectors.map_err(|cause| Error::Partition { client, cause })?,
-                connection: None,
-                pool: None,
-                open: Vec::new(),
-                running: 0,
-                sent: 0,
-            }]);
-        }
-        Ok(Self {
-            all,
-            next: 0,
-            has_lost_writes: false,
-        })
-    }
-
+impl Clients<'_> {
     /// Answers what has finished, and starts what can start. It says whether there was any.
     fn advance(&mut self, drive: &mut impl Drive) -> bool {
         let mut has_worked = false;
@@ -170,9 +179,9 @@ impl<const N: usize> Clients<N> {
             has_worked = true;
         }
         let mut passed = 0;
-        while passed < N && drive.has_room() {
+        while passed < self.all.len() && drive.has_room() {
             let place = self.next;
-            self.next = (place + 1) % N;
+            self.next = (place + 1) % self.all.len();
             passed += 1;
             if let Some(request) = self.all[place].next_request(place) {
                 drive.start(request);
@@ -245,7 +254,7 @@ impl<const N: usize> Clients<N> {
     }
 }
 
-impl<const N: usize> Block for Clients<N> {
+impl Block for Clients<'_> {
     fn sectors(&mut self, caller: &Caller) -> Result<u64, Failure> {
         let sectors = &self.all[self.place_of(caller)?].sectors;
         Ok(sectors.end - sectors.start)

@@ -20,9 +20,11 @@ use crate::protocol::{Failure, SECTOR_SIZE};
 ///
 /// | If | The disk is |
 /// |---|---|
-/// | the virtio device `NAME` is present | that. It needs a contiguous region `NAME-queue`, of 12 KiB |
+/// | the virtio device `NAME` is present | that. It needs a contiguous region `NAME-queue`, of 8 KiB |
 /// | the system runs on Linux with `--disk` | that file. Only one domain may open it |
 /// | a region `NAME-ram` is mapped | that memory, with a warning. It outlasts a restart, but not a boot |
+// Its temporaries would otherwise stay on the stack for as long as the server runs.
+#[inline(never)]
 pub fn open(pd: Pd, name: &str) -> Result<impl Drive + use<>, Error> {
     let named = |suffix| {
         heapless::format!(128; "{name}-{suffix}").map_err(|_| "the disk's name is too long")

@@ -1,5 +1,6 @@
 //! The driver of virtio's block device, which reads and writes clients' buffers directly.
 
+use heapless::LinearMap;
 use uicom::platform::Waiting;
 use uicom::{Arm, Buffer, Select, Source};
 use uicom_pd::microkit::Channel;
@@ -15,10 +16,10 @@ const HAS_FLUSH: u64 = 1 << 9;
 /// In the device's configuration.
 const CAPACITY: usize = 0;
 
-const DESCRIPTORS: usize = 128;
+const DESCRIPTORS: usize = 64;
 /// A request takes a descriptor each for its header, its data and its status.
 const MAX_SEGMENTS: usize = 3;
-type Requests = Queue<Request, DESCRIPTORS>;
+type Requests = Queue<(), DESCRIPTORS>;
 
 /// For each id of the queue there is a slot, with the header and then the status.
 const SLOT_SIZE: usize = 32;
@@ -27,13 +28,16 @@ const STATUS_OK: u8 = 0;
 /// After the slots, there is room for the first sector.
 const FIRST_SECTOR: usize = DESCRIPTORS * SLOT_SIZE;
 
+const HAS_ROOM: &str = "the server has seen that there is room";
 const IN_RANGE: &str = "the region has a slot for each id";
 
 pub(super) struct Virtio {
-    /// First, so that the device has stopped when the queue frees its buffers.
+    /// First, so that the device has stopped when the buffers are freed.
     transport: Transport,
     interrupt: Channel,
     queue: Requests,
+    /// By their ids. The queue would keep room for one with every descriptor.
+    running: LinearMap<usize, Request, { DESCRIPTORS / MAX_SEGMENTS }>,
     slots: Region,
     slots_address: u64,
     sectors: u64,
@@ -44,7 +48,7 @@ pub(super) struct Virtio {
 
 impl Virtio {
     pub(super) fn new(device: Device, memory: Region) -> Result<Self, Error> {
-        const UNSUITABLE: &str = "the disk's queue needs a contiguous region of 12 KiB";
+        const UNSUITABLE: &str = "the disk's queue needs a contiguous region of 8 KiB";
         let slots = memory.slice(Requests::SIZE, FIRST_SECTOR + SECTOR_SIZE);
         let slots = slots.map_err(|_| UNSUITABLE)?;
         let slots_address = slots.phys_addr().ok_or(UNSUITABLE)?;
@@ -57,6 +61,7 @@ impl Virtio {
             interrupt: transport.interrupt(),
             transport,
             queue,
+            running: LinearMap::new(),
             slots,
             slots_address,
             has_cache: features & HAS_FLUSH != 0,
@@ -66,7 +71,8 @@ impl Virtio {
 
     /// Gives the device a request whose data, unless it is a flush, is `len` bytes at `address`.
     fn submit(&mut self, request: Request, address: u64, len: usize) {
-        let slot = self.queue.next_id() * SLOT_SIZE;
+        let id = self.queue.next_id();
+        let slot = id * SLOT_SIZE;
         let header = self.slots_address + slot as u64;
         let status = Segment::writable(header + HEADER_SIZE as u64, 1);
         let header = Segment::readable(header, HEADER_SIZE);
@@ -79,7 +85,8 @@ impl Virtio {
         for (index, word) in [kind, request.sector, u64::MAX].into_iter().enumerate() {
             self.slots.write(slot + 8 * index, word).expect(IN_RANGE);
         }
-        (self.queue.push(segments, request)).expect("the server has seen that there is room");
+        self.running.insert(id, request).expect(HAS_ROOM);
+        self.queue.push(segments, ()).expect(HAS_ROOM);
         self.queue.notify(&mut self.transport);
     }
 }
@@ -109,7 +116,7 @@ impl Drive for Virtio {
     }
 
     fn has_room(&self) -> bool {
-        self.settled.is_none() && self.queue.room() >= MAX_SEGMENTS
+        self.settled.is_none() && !self.running.is_full()
     }
 
     fn start(&mut self, request: Request) {
@@ -127,7 +134,7 @@ impl Drive for Virtio {
             let used = self.queue.pop()?;
             let status = self.slots.read(used.id * SLOT_SIZE + HEADER_SIZE);
             let outcome = (status == Ok(STATUS_OK)).then_some(()).ok_or(Failure::Io);
-            Some((used.value, outcome))
+            Some((self.running.remove(&used.id)?, outcome))
         })
     }
 

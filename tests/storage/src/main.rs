@@ -1,0 +1,35 @@
+//! Every domain of the three systems, chosen by its name. Each client's pool has its name too.
+
+#![no_std]
+#![cfg_attr(not(test), no_main)]
+
+mod driver;
+mod fat;
+mod load;
+mod promises;
+
+use uicom_block::{Disk, Error, Partition, open, serve};
+use uicom_pd::Pd;
+
+#[uicom_pd::main]
+fn main(pd: Pd) -> Result<(), Error> {
+    match pd.name() {
+        "crashing-disk" => driver::run(pd),
+        "runner" => promises::run(pd),
+        "load-disk" => serve(pd.listen("block")?, open(pd, "disk")?, load::PARTITIONS),
+        "records" => load::write_records(connect(pd)?),
+        "settings" => pd.block_on(load::write_settings(connect(pd)?))?,
+        "fat-disk" => {
+            let partitions = [
+                Partition::numbered("fat16", 1),
+                Partition::numbered("fat32", 2),
+            ];
+            serve(pd.listen("block")?, open(pd, "disk")?, partitions)
+        }
+        _ => fat::run(connect(pd)?),
+    }
+}
+
+fn connect(pd: Pd) -> Result<Disk, Error> {
+    Disk::connect(pd, "block", pd.name())
+}
