@@ -18,6 +18,7 @@ pub(crate) const COUNTDOWN: usize = 0;
 pub(crate) const RESTARTS: usize = 4;
 pub(crate) const HAS_DEVICE: usize = 8;
 
+#[inline(never)]
 pub(crate) fn run(pd: Pd) -> Result<(), Error> {
     let (orders, device) = (pd.region("countdown")?, pd.optional_device("disk")?);
     orders.write(RESTARTS, pd.restarts())?;
@@ -33,6 +34,7 @@ pub(crate) fn run(pd: Pd) -> Result<(), Error> {
     uicom_block::serve(pd.listen("block")?, Crashing { drive, orders }, [partition])
 }
 
+#[inline(never)]
 fn write_with_another_driver(device: Device, memory: Region) -> Result<(), Error> {
     // SAFETY: only this domain maps the region, and only here.
     unsafe { Hal::init(memory)? };

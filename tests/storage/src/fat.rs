@@ -11,6 +11,7 @@ impl TimeSource for Clock {
     }
 }
 
+#[inline(never)]
 pub(crate) fn run(disk: Disk) -> Result<(), Error> {
     copy_in_capitals(Card::new(disk)).unwrap();
     Ok(())

@@ -3,6 +3,7 @@
 use sequential_storage::cache::Cache;
 use sequential_storage::map::{MapConfig, MapStorage};
 use uicom_block::{Disk, Error, Flash, Partition};
+use uicom_pd::Pd;
 
 /// `tests/io_storage/kills.rs` has these two as well.
 const SLOTS: usize = 32;
@@ -19,6 +20,7 @@ pub(crate) const PARTITIONS: [Partition; 2] = [
 ];
 
 /// Each record is its number over and over, and goes to the next slot.
+#[inline(never)]
 pub(crate) fn write_records(mut disk: Disk) -> Result<(), Error> {
     let (mut record, mut number) = ([[0; 8]; RECORD_WORDS], 0);
     let place = |number: u64| number % SLOTS as u64 * 8 * RECORD_WORDS as u64;
@@ -39,7 +41,12 @@ pub(crate) fn write_records(mut disk: Disk) -> Result<(), Error> {
 }
 
 /// Stores a rising number under each key in turn. At a boot, the keys must have the latest ones.
-pub(crate) async fn write_settings(disk: Disk) -> Result<(), Error> {
+#[inline(never)]
+pub(crate) fn write_settings(pd: Pd, disk: Disk) -> Result<(), Error> {
+    pd.block_on(store_for_ever(disk))?
+}
+
+async fn store_for_ever(disk: Disk) -> Result<(), Error> {
     let (config, mut scratch) = (MapConfig::new(0..SETTINGS_SIZE), [0; 1024]);
     let mut map = MapStorage::new(Flash::<4096>::new(disk), config, Cache::new_uncached());
     let mut found = [0; KEYS as usize];

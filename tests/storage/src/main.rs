@@ -1,4 +1,6 @@
 //! Every domain of the three systems, chosen by its name. Each client's pool has its name too.
+//!
+//! The roles are not inlined, so that the drivers are seen to fit the default stack.
 
 #![no_std]
 #![cfg_attr(not(test), no_main)]
@@ -18,7 +20,7 @@ fn main(pd: Pd) -> Result<(), Error> {
         "runner" => promises::run(pd),
         "load-disk" => serve(pd.listen("block")?, open(pd, "disk")?, load::PARTITIONS),
         "records" => load::write_records(connect(pd)?),
-        "settings" => pd.block_on(load::write_settings(connect(pd)?))?,
+        "settings" => load::write_settings(pd, connect(pd)?),
         "fat-disk" => {
             let partitions = [
                 Partition::numbered("fat16", 1),

@@ -16,6 +16,7 @@ type Test = fn(Pd) -> Result<(), Error>;
 
 const OUT_OF_RANGE: Result<(), Error> = Err(Error::Request(Failure::OutOfRange));
 
+#[inline(never)]
 pub(crate) fn run(pd: Pd) -> Result<(), Error> {
     let mut suite = Suite::new(pd);
     let tests: [(_, Test); _] = [

@@ -4,7 +4,7 @@ use std::fs::{self, File};
 use std::os::unix::fs::FileExt;
 use std::process::Command;
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use cargo_uicom::Emulator;
 
 const MIB: u64 = 1 << 20;
@@ -38,7 +38,8 @@ fn the_hosts_tools_read_the_fat_volumes_that_a_guest_wrote() -> Result<()> {
     }
 
     let (image, machine) = crate::build("fat", Emulator::Qemu, &path("disk"))?;
-    image.boot(&machine)?.finish()?.success()?;
+    let outcome = image.boot(&machine)?.finish()?;
+    outcome.success().context(outcome.text())?;
 
     for (_, start, end) in VOLUMES {
         let copy = shell(&format!("mcopy -i disk@@{start}M ::OUT/GUEST.TXT -"))?;

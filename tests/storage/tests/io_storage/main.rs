@@ -6,7 +6,7 @@ mod kills;
 use std::fs;
 use std::path::Path;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use cargo_uicom::{Emulator, Image, Machine, Platform, Project};
 
 /// Builds one of this package's systems, and gives it a machine with `disk`.
@@ -33,8 +33,8 @@ fn keeps_its_promises(emulator: Emulator) -> Result<(String, Vec<u8>)> {
     assert_eq!(refusal.root_cause().to_string(), "another run is using it");
 
     let outcome = run.finish()?;
-    outcome.success()?;
     let text = outcome.text();
+    outcome.success().context(text.clone())?;
     let passed = outcome.tests.iter().filter(|it| it.result == Some(Ok(())));
     assert_eq!(passed.count(), 6, "{text}");
     assert!(
