@@ -22,12 +22,8 @@ const spans = data.spans.map(([lane, depth, start, length, category, name, detai
 const calls = data.arrows.map(([sent, served]) => ({ sent: spans[sent], served: spans[served] }));
 for (const call of calls) call.sent.call = call.served.call = call;
 
-let height = 0;
-lanes.forEach((lane, index) => {
-  lane.isFirst = lanes[index - 1]?.domain !== lane.domain;
-  lane.top = height + (lane.isFirst ? ROW + GAP : 0);
-  height = lane.top + lane.rows.length * ROW + GAP;
-});
+lanes.forEach((lane, index) => (lane.isFirst = lanes[index - 1]?.domain !== lane.domain));
+let [shown, height] = [[], 0];
 const total = Math.max(1, spans.reduce((end, span) => Math.max(end, span.end), 0));
 const view = { from: 0, to: total, scroll: 0, selected: null };
 
@@ -63,6 +59,18 @@ function firstAfter(row, time, low = 0) {
   return low;
 }
 
+/** Gives each lane its place. One with nothing in view gets none, unless it is its domain's first. */
+function arrange() {
+  const isInView = (row) => row[firstAfter(row, view.from)]?.start <= view.to;
+  height = 0;
+  shown = lanes.filter((lane) => {
+    lane.depth = Math.max(lane.rows.findLastIndex(isInView) + 1, lane.isFirst ? 1 : 0);
+    lane.top = height + (lane.isFirst ? ROW + GAP : 0);
+    if (lane.depth) height = lane.top + lane.depth * ROW + GAP;
+    return lane.depth;
+  });
+}
+
 function text(words, x, y, room, colour = "#1c2430") {
   pen.save();
   pen.beginPath();
@@ -78,15 +86,14 @@ function box(colour, ...place) {
   pen.fillRect(...place);
 }
 
-/** Draws a span, and gives the x at which it ends. */
-function drawSpan(span) {
+/** Draws a span, or adds an instant's shape to `onTop`, and gives the x at which it ends. */
+function drawSpan(span, onTop) {
   const y = yOf(span.lane, span.depth);
   const left = Math.max(xOf(span.start), LABELS - 8);
   const right = Math.max(left + 1, Math.min(xOf(span.end), canvas.clientWidth + 8));
   const colour = (span.colour ??= colourOf(span));
   if (INSTANTS.has(span.category)) {
-    pen.fillStyle = colour;
-    pen.fill(new Path2D(`M${left} ${y + 3} l4 6 l-4 6 l-4 -6 z`));
+    onTop.push([colour, new Path2D(`M${left} ${y + 4} l3.5 5 l-3.5 5 l-3.5 -5 z`)]);
   } else {
     box(colour, left, y, right - left, ROW - 1);
     if (right - left > 4) box("#fff", right - 0.5, y, 0.5, ROW - 1);
@@ -101,7 +108,9 @@ function drawSpan(span) {
 }
 
 function drawArrow(from, start, to, end, colour) {
-  const [top, bottom] = [from, to].map((span) => yOf(span.lane, span.depth));
+  // An end that is out of view may have no row, and then the arrow points at its domain.
+  const [top, bottom] = [from, to].map(({ lane, depth }) =>
+    depth < lane.depth ? yOf(lane, depth) : yOf(shown.find((it) => it.domain === lane.domain), 0));
   const way = Math.sign(bottom - top);
   const [x0, y0, x1, y1] = [xOf(start), top + (9 + 8 * way), xOf(end), bottom + (9 - 9 * way)];
   pen.save();
@@ -133,8 +142,9 @@ function draw() {
   [canvas.width, canvas.height] = [right * devicePixelRatio, bottom * devicePixelRatio];
   pen.scale(devicePixelRatio, devicePixelRatio);
   pen.font = "12px system-ui, sans-serif";
+  arrange();
   view.scroll = Math.max(0, Math.min(view.scroll, height + AXIS - bottom));
-  const seen = lanes.filter((it) => yOf(it, -2) < bottom && yOf(it, it.rows.length) > AXIS);
+  const seen = shown.filter((it) => yOf(it, -2) < bottom && yOf(it, it.depth) > AXIS);
 
   const least = Math.max(1, ((view.to - view.from) * 150) / width());
   const power = 10 ** Math.floor(Math.log10(least));
@@ -145,13 +155,18 @@ function draw() {
   }
   for (const tick of ticks) box("#eef1f5", xOf(tick), 0, 1, bottom);
 
+  const onTop = [];
   for (const row of seen.flatMap((lane) => lane.rows)) {
     // Of the spans within one pixel, only the first is drawn.
     for (let at = firstAfter(row, view.from); row[at]?.start <= view.to; ) {
-      at = firstAfter(row, timeOf(Math.floor(drawSpan(row[at]))), at + 1);
+      at = firstAfter(row, timeOf(Math.floor(drawSpan(row[at], onTop))), at + 1);
     }
   }
-  if (view.selected) drawSpan(view.selected);
+  if (view.selected?.lane.depth) drawSpan(view.selected, onTop);
+  for (const [colour, shape] of onTop) {
+    pen.fillStyle = colour;
+    pen.fill(shape);
+  }
   drawArrows();
 
   box("#f6f8fa", 0, 0, LABELS, bottom);
@@ -200,7 +215,7 @@ function pan(dx, dy) {
 }
 
 function spanAt(x, y) {
-  const lane = lanes.findLast((it) => yOf(it, 0) <= y);
+  const lane = shown.findLast((it) => yOf(it, 0) <= y);
   const row = (x >= LABELS && y >= AXIS && lane?.rows[Math.floor((y - yOf(lane, 0)) / ROW)]) || [];
   const near = (slack) => {
     const span = row[firstAfter(row, timeOf(x - slack))];
@@ -240,6 +255,7 @@ function focusOn(span) {
   const from = Math.min(...ends.map((it) => it.start));
   const length = Math.max(...ends.map((it) => it.end)) - from;
   look(from - length / 10, length * 1.2);
+  arrange();
   const y = yOf(span.lane, span.depth);
   if (y < AXIS || y > canvas.clientHeight - ROW) view.scroll = span.lane.top - 2 * ROW;
   select(span);

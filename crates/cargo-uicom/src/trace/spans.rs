@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, HashMap};
 use std::rc::Rc;
 
 use uicom::internal::trace::ring::TAG_BITS;
-use uicom::internal::trace::{Doorbell, FIRST_TASK, IDLE_TASK, Kind, UNKNOWN};
+use uicom::internal::trace::{Doorbell, FIRST_TASK, IDLE_TASK, Kind, Wake};
 use uicom_plan::boot::{Lines, ROOT_LINE};
 use uicom_system::Platform;
 
@@ -12,13 +12,6 @@ use super::names::Names;
 use super::rings::{Record, Ring};
 use super::timeline::{CallId, Category, Domain, MAX_TIME, Span, Timeline, Track, Unit};
 use crate::image::Image;
-
-const DOORBELLS: [(Doorbell, &str); 4] = [
-    (Doorbell::UserInterrupt, "user interrupt"),
-    (Doorbell::Notification, "Notification"),
-    (Doorbell::Endpoint, "Endpoint"),
-    (Doorbell::Futex, "futex"),
-];
 
 /// A domain's records, and what is needed to understand them.
 pub(super) struct Source<'a> {
@@ -262,21 +255,30 @@ impl Reader<'_, '_> {
         let Some(sleep) = self.thread(record).sleep.take() else {
             return;
         };
-        let ([line, peer, ..], doorbell) = (record.words[0].to_le_bytes(), record.words[1]);
-        let doorbell = DOORBELLS.iter().find(|(it, _)| *it as u64 == doorbell);
-        let peer = self.timeline.domains.get(usize::from(peer));
-        let cause = match (self.lines, peer.zip(doorbell)) {
-            _ if line == UNKNOWN => "a deadline, or another thread".into(),
-            (None, _) if line == ROOT_LINE => "the supervisor, or a timer".into(),
-            (Some(_), _) if line == ROOT_LINE => "the supervisor".into(),
-            (Some(lines), _) if line == lines.timer() => "a timer".into(),
-            (Some(lines), _) if let Some(id) = lines.id_on(line) => format!("channel {id}"),
-            (_, Some((peer, (_, doorbell)))) => format!("{} ({doorbell})", peer.name),
-            _ => format!("line {line}"),
+        let cause = match Wake::of(record.words) {
+            Some(wake) => self.waker(wake),
+            None => "a deadline, or another thread".into(),
         };
         let Span { track, end, .. } = self.timeline.spans[sleep];
         self.begin(track, Category::Wake, format!("woken by {cause}"), end);
         self.describe(sleep, "woken by", cause);
+    }
+
+    fn waker(&self, wake: Wake) -> String {
+        let doorbell = match wake.doorbell {
+            Doorbell::UserInterrupt => "user interrupt",
+            Doorbell::Notification => "Notification",
+            Doorbell::Endpoint => "Endpoint",
+            Doorbell::Futex => "futex",
+        };
+        match (self.lines, self.timeline.domains.get(wake.peer as usize)) {
+            (None, _) if wake.line == ROOT_LINE => "the supervisor, a channel or a timer".into(),
+            (Some(_), _) if wake.line == ROOT_LINE => "the supervisor".into(),
+            (Some(lines), _) if wake.line == lines.timer() => "a timer".into(),
+            (Some(lines), _) if let Some(id) = lines.id_on(wake.line) => format!("channel {id}"),
+            (_, Some(peer)) => format!("{} ({doorbell})", peer.name),
+            (_, None) => format!("line {}", wake.line),
+        }
     }
 
     fn switched(&mut self, next: u64, time: u64) {

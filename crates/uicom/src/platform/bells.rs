@@ -117,11 +117,15 @@ impl Bells {
         lines
     }
 
-    /// The line of the first doorbell after the count was `seen`, if that is still known.
+    /// Where the log has the first doorbell after the count was `seen`.
     #[inline(always)]
-    pub(crate) fn line_after(&self, seen: u32) -> Option<u8> {
-        let next = seen.wrapping_add(1);
-        let line = self.log[next as usize % LOG_LEN].load(Ordering::Acquire) ^ next << LINE_BITS;
+    pub(crate) fn entry_after(&self, seen: u32) -> u32 {
+        self.log[seen.wrapping_add(1) as usize % LOG_LEN].load(Ordering::Acquire)
+    }
+
+    /// The line in such an entry, unless it is of another doorbell.
+    pub(crate) fn line_in(entry: u32, seen: u32) -> Option<u8> {
+        let line = entry ^ seen.wrapping_add(1) << LINE_BITS;
         (line >> LINE_BITS == 0).then_some(line as u8)
     }
 

@@ -1,7 +1,7 @@
 //! What is recorded in a build with the feature `trace`. Without it, all of this compiles to nothing.
 
 use core::sync::atomic::Ordering::Relaxed;
-use core::sync::atomic::{AtomicPtr, AtomicU8, AtomicU32};
+use core::sync::atomic::{AtomicPtr, AtomicU32, AtomicU64};
 
 use crate::platform::Bells;
 use crate::{Error, Peer};
@@ -10,8 +10,6 @@ const ENABLED: bool = cfg!(feature = "trace");
 
 /// On Linux, which loads a program anywhere, the address of a name is relative to this symbol.
 pub const ANCHOR: &str = "uicom_trace_sink";
-/// Stands for a line or a peer that is not known.
-pub const UNKNOWN: u8 = u8::MAX;
 /// In [`Kind::Switched`], the task that called `uicom_task::run`.
 pub const FIRST_TASK: u64 = 0;
 /// In [`Kind::Switched`], the task that runs when no other can.
@@ -25,8 +23,8 @@ pub type Sink = fn(u64, u64, u64) -> u64;
 #[cfg_attr(feature = "trace", unsafe(export_name = "uicom_trace_sink"))]
 static SINK: AtomicPtr<()> = AtomicPtr::new((|_, _, _| 0) as Sink as *mut ());
 static FUTURE: AtomicU32 = AtomicU32::new(0);
-/// For each line, the peer of the newest connection on it.
-static PEERS: [AtomicU8; 64] = [const { AtomicU8::new(UNKNOWN) }; _];
+/// For each line, the id of the peer of the newest connection on it, in the high half.
+static PEERS: [AtomicU64; 64] = [const { AtomicU64::new(u64::MAX << 32) }; _];
 
 /// What a record says, and what its two words hold.
 ///
@@ -57,7 +55,7 @@ pub enum Kind {
     Answered,
     /// The thread blocks, until its next record.
     Sleeping,
-    /// What ended that: a line, and its peer in the second byte; and a [`Doorbell`].
+    /// What ended that, as [`Wake::of`] reads it.
     Woke,
     /// The handlers start.
     Handling,
@@ -93,6 +91,29 @@ pub enum Doorbell {
     Endpoint,
     /// On Linux.
     Futex,
+}
+
+/// The doorbell that ended a sleep.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Wake {
+    /// The line that rang.
+    pub line: u8,
+    /// The id of the peer on that line. If it has no connection, that is no domain's.
+    pub peer: u32,
+    /// How it was rung.
+    pub doorbell: Doorbell,
+}
+
+impl Wake {
+    /// Reads the words of a [`Kind::Woke`]. `None` if no doorbell is known to have rung.
+    pub fn of([rung, how]: [u64; 2]) -> Option<Self> {
+        use Doorbell::*;
+        Some(Self {
+            line: Bells::line_in(rung as u32, (how / 4) as u32)?,
+            peer: (rung >> 32) as u32,
+            doorbell: [UserInterrupt, Notification, Endpoint, Futex][(how % 4) as usize],
+        })
+    }
 }
 
 /// Has `sink` write every record from now on. The domain has been started `restarts` times before.
@@ -204,7 +225,7 @@ pub(crate) fn failed(kind: Kind, method: &'static str, error: Error) {
 #[inline(always)]
 pub(crate) fn connected(line: u8, peer: &Peer) {
     if ENABLED {
-        PEERS[usize::from(line % 64)].store(peer.id() as u8, Relaxed);
+        PEERS[usize::from(line % 64)].store(u64::from(peer.id()) << 32, Relaxed);
     }
 }
 
@@ -232,15 +253,15 @@ pub fn woke(bells: &Bells, seen: u32, doorbell: impl FnOnce(u8) -> Doorbell) {
     if !ENABLED {
         return;
     }
-    let (line, peer, doorbell) = match bells.line_after(seen) {
-        Some(line) => (
-            line,
-            PEERS[usize::from(line % 64)].load(Relaxed),
-            doorbell(line) as u64,
-        ),
-        None => (UNKNOWN, UNKNOWN, 0),
-    };
-    record(Kind::Woke, u64::from(peer) << 8 | u64::from(line), doorbell);
+    // Checking the entry is left to the reader, to keep this short.
+    let entry = bells.entry_after(seen);
+    let line = (entry % 64) as u8;
+    let rung = PEERS[usize::from(line)].load(Relaxed) | u64::from(entry);
+    record(
+        Kind::Woke,
+        rung,
+        u64::from(seen) * 4 + doorbell(line) as u64,
+    );
 }
 
 /// The handlers run until the result is dropped.

@@ -2,7 +2,7 @@
 
 use std::fs;
 use std::io::{BufRead, BufReader, Read};
-use std::os::unix::process::ExitStatusExt;
+use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::process::Stdio;
 use std::sync::{Mutex, OnceLock};
 
@@ -52,12 +52,19 @@ struct Trace(Vec<Value>);
 
 /// Ends a run with `signal` once the guest has done everything, and checks what all platforms show.
 fn trace(users: &Users, machine: &str, signal: i32) -> Result<Trace> {
-    // The first would otherwise have to wait for the others' compilers.
+    // They share a project, whose lock file the first one writes.
     static ONE_AT_A_TIME: Mutex<()> = Mutex::new(());
     let (user, _turn) = (user(users)?, ONE_AT_A_TIME.lock());
     let arguments = format!("uicom run traced --machine {machine} --trace {machine}.json");
-    let mut tool = user
-        .cargo("observed", &arguments)
+    let mut command = user.cargo("observed", &arguments);
+    // A shell has its background jobs ignore Ctrl-C, and this may be one.
+    let heed = move || {
+        // SAFETY: the default action runs none of our code.
+        unsafe { libc::signal(signal, libc::SIG_DFL) };
+        Ok(())
+    };
+    // SAFETY: the closure makes one system call and does not allocate.
+    let mut tool = unsafe { command.pre_exec(heed) }
         .stdout(Stdio::piped())
         .spawn()?;
     let mut output = BufReader::new(tool.stdout.take().context("it has no output")?);
