@@ -1,6 +1,7 @@
 //! `UPDATE_EXPECT=1 cargo test -p uicom-system` rewrites the expected messages.
 
 mod converting;
+mod devices;
 mod limits;
 mod linking;
 mod linux;
