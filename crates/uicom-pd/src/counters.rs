@@ -12,6 +12,8 @@ pub struct Counters {
     pub sent: Doorbells,
     /// The doorbells that have reached it on its connections.
     pub received: Doorbells,
+    /// How many device interrupts the kernel has posted to it as user interrupts.
+    pub forwarded: u64,
     /// How often the main thread has blocked in the kernel to wait.
     pub sleeps: u64,
     /// How often it has executed TPAUSE or UMWAIT.
@@ -42,6 +44,7 @@ impl Sub for Counters {
         Self {
             sent: self.sent - earlier.sent,
             received: self.received - earlier.received,
+            forwarded: self.forwarded.saturating_sub(earlier.forwarded),
             sleeps: self.sleeps.saturating_sub(earlier.sleeps),
             pauses: self.pauses.saturating_sub(earlier.pauses),
             floods: self.floods.saturating_sub(earlier.floods),

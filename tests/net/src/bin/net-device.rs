@@ -163,6 +163,7 @@ fn handler(pd: Pd, registers: Region) -> Result<(), Error> {
         interrupt.irq_ack().unwrap();
         handled.fetch_add((causes & CAUSE).count_ones(), Relaxed);
     })?;
+    let before = pd.counters();
     pd.with_handler(&mut handler, |_| {
         let end = pd.now() + PATIENCE;
         for count in 1..=3 {
@@ -171,6 +172,8 @@ fn handler(pd: Pd, registers: Region) -> Result<(), Error> {
                 assert!(pd.now() < end, "the handler did not run");
             }
         }
+        let forwarded = (pd.counters() - before).forwarded;
+        assert_eq!(forwarded, if pd.has_uintr() { 3 } else { 0 });
         Ok(())
     })?
 }

@@ -1,7 +1,7 @@
 //! Microkit's channels, protected calls and interrupts, on capabilities that the root grants.
 
-use core::sync::atomic::AtomicU32;
 use core::sync::atomic::Ordering::Relaxed;
+use core::sync::atomic::{AtomicBool, AtomicU32};
 use core::time::Duration;
 
 use sel4_abi::cap::{Endpoint, IrqHandler, Notification};
@@ -77,6 +77,18 @@ pub(crate) fn irq_ack(id: u8) -> Result<(), Refusal> {
         return client::ask(&Request::Acknowledge(id));
     }
     handler.irq_handler_ack().or(Err(Refusal::Invalid))
+}
+
+/// Has device interrupts come as user interrupts while there is a handler, which spares the second
+/// thread. Without one, a Notification is the shorter way to a sleeping thread.
+pub(crate) fn update_forwarding() {
+    static IS_FORWARDING: AtomicBool = AtomicBool::new(false);
+    let may_have_devices = boot::record().lines.of_ids() != 0;
+    let wanted = may_have_devices && state::has_handlers() && state::uintr().is_some();
+    if IS_FORWARDING.swap(wanted, Relaxed) != wanted {
+        // If the root has no slot to spare, they keep coming the other way, which works too.
+        let _ = client::ask::<()>(&Request::Forward(wanted));
+    }
 }
 
 /// Sends the reply that is owed, if one is, and waits for a call or a doorbell.

@@ -7,6 +7,7 @@ use uicom_plan::protocol::Request;
 
 use super::{boot, client, critical};
 use crate::arch;
+use crate::bits::bits;
 use crate::counters::{Counters, Doorbells};
 
 /// A count that only this domain's core touches.
@@ -80,6 +81,7 @@ pub(crate) fn read() -> Counters {
             notifications: lines.map(notified).sum(),
             endpoint_messages: ENDPOINT_MESSAGES.get(),
         },
+        forwarded: bits(boot::record().lines.of_ids()).map(interrupts).sum(),
         sleeps: SLEEPS.get(),
         pauses: PAUSES.get(),
         floods: FLOODS.get(),

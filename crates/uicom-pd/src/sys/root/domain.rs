@@ -220,6 +220,7 @@ impl Backend for Domain {
 fn handlers_changed() {
     interrupt::install().expect("the root refused to move the entry point");
     relay::update();
+    channels::update_forwarding();
 }
 
 impl executor::Thread for Domain {

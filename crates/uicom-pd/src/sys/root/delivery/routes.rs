@@ -10,6 +10,7 @@ use uicom::Handler;
 use uicom::internal::trace;
 
 use super::{Arrival, entry, fair_share, flood, handlers, interrupt, review};
+use crate::sys::root::boot;
 use crate::sys::root::critical::SectionCell;
 use crate::sys::root::state::BELLS;
 
@@ -23,7 +24,7 @@ pub(super) static ROUTES: [SectionCell<Route>; 64] = {
 /// The handler of [`only`].
 static ONLY: AtomicPtr<()> = AtomicPtr::new(core::ptr::null_mut());
 
-/// Sends every connection's line along `route`.
+/// Sends every connection's line along `route`. A device's must be latched, as [`general`] does.
 ///
 /// # Safety
 ///
@@ -31,10 +32,17 @@ static ONLY: AtomicPtr<()> = AtomicPtr::new(core::ptr::null_mut());
 /// an `H` that stays installed until the next call.
 pub(super) unsafe fn set(route: Route, handler: *mut ()) {
     ONLY.store(handler, Relaxed);
-    let spare = flood::detour().map(|(spare, _)| usize::from(spare));
+    let spare = flood::detour().map_or(0, |(spare, _)| 1 << spare);
+    let unusual = spare | boot::record().lines.of_ids();
     for (line, cell) in ROUTES.iter().enumerate().skip(1) {
         // SAFETY: the caller says so.
-        unsafe { cell.set(if spare == Some(line) { general } else { route }) };
+        unsafe {
+            cell.set(if unusual >> line & 1 == 1 {
+                general
+            } else {
+                route
+            })
+        };
     }
 }
 
