@@ -101,6 +101,7 @@ pub(crate) const GUESTS: &[Guest] = &[
             "connections/",
             "connect/",
             "size/connection",
+            "log/",
         ],
     ),
     Guest::new("same-core", SAME_CORE, &["call/same-core"]),
@@ -292,6 +293,7 @@ pub(crate) const BASELINES: &[(&str, &str)] = &[
     ("tasks/idle/", "tasks/idle/1"),
     ("connections/in-turn/", "connections/in-turn/1"),
     ("connect/", "connect/1"),
+    ("log/", "log/flushed"),
 ];
 
 /// The same, on the host.
@@ -363,6 +365,8 @@ pub(crate) const TARGETS: &[(&str, Limit)] = &[
         Limit::Fraction(85, 100, "stock/notification"),
     ),
     (EXAMPLE, Limit::Value(600.0)),
+    ("log/line", Limit::Value(1500.0)),
+    ("log/first-line", Limit::Value(1500.0)),
     ("payload/8", Limit::Value(165.0)),
     ("payload/64", Limit::Value(190.0)),
     ("payload/256", Limit::Value(250.0)),

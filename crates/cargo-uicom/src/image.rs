@@ -185,6 +185,11 @@ impl Image {
         self.system.console = SerialPort::at(port);
     }
 
+    /// Has each line of the log start with the guest's time.
+    pub fn add_timestamps(&mut self) {
+        self.system.timestamps = true;
+    }
+
     /// The kernel's command line.
     pub(crate) fn arguments(&self) -> String {
         let port = self.system.console.base;

@@ -51,7 +51,7 @@ mod trace;
 pub use image::Image;
 pub use machine::{Card, Emulator, Forward, Machine, Medium, Network, Reach};
 pub use project::Project;
-pub use run::{Ending, GuestTest, Metric, Outcome, Run};
+pub use run::{Ending, GuestTest, Keyboard, Metric, Outcome, Run};
 pub use suite::Suite;
 pub use uicom_kernel::{Config as KernelConfig, Profile as KernelProfile};
 

@@ -92,6 +92,7 @@ pub struct BootInfo {
     untyped: SlotRegion,
     untyped_list: [UntypedDesc; MAX_UNTYPED],
     tsc_khz: Word,
+    acpi_root: Word,
 }
 
 impl BootInfo {
@@ -123,6 +124,11 @@ impl BootInfo {
     /// The same in kHz, which uicom adds to the kernel.
     pub fn tsc_khz(&self) -> Word {
         self.tsc_khz
+    }
+
+    /// The physical address of ACPI's RSDT or XSDT, which uicom adds too.
+    pub fn acpi_root(&self) -> Word {
+        self.acpi_root
     }
 
     /// The empty slots.

@@ -44,6 +44,14 @@ impl Client {
         Self::Remote(socket, Mutex::new(vec![0; MAX_PACKET]))
     }
 
+    /// Sends a supervisor a request that is never answered. It takes no lock and allocates nothing.
+    pub(crate) fn tell(&self, request: &Request<'_>, buffer: &mut [u8]) {
+        if let (Self::Remote(socket, _), Ok(bytes)) = (self, postcard::to_slice(request, buffer)) {
+            // If the supervisor has gone, this process is about to.
+            let _ = socket.send(bytes, &[]);
+        }
+    }
+
     pub(crate) fn ask<T: DeserializeOwned>(&self, request: Request<'_>) -> Result<T, Refusal> {
         self.ask_for_memory(request).map(|(value, _)| value)
     }

@@ -65,9 +65,8 @@ impl Deref for Mailbox {
 
     #[inline]
     fn deref(&self) -> &Page {
-        const { assert!(size_of::<Page>() <= 4096) };
-        // SAFETY: a segment has at least a page, and this one is touched only as a `Page`, which
-        // is all atomics.
+        // SAFETY: the broker made the segment as large as a `Page`, and it is touched only as one,
+        // which is all atomics.
         unsafe { self.0.bytes().cast().as_ref() }
     }
 }

@@ -7,6 +7,7 @@ use std::io;
 
 use serde::{Deserialize, Serialize};
 use uicom_plan::protocol::{Budget, Doorbell, Ending, Level};
+use uicom_plan::report::Power;
 use uicom_plan::supervision::MAX_FRAMES;
 
 use crate::memory::Segment;
@@ -23,7 +24,12 @@ pub(crate) enum Request<'a> {
     End(Ending),
     /// Says why the process is about to end. Never answered.
     LastWords(LastWords<'a>),
+    /// Prints lines at once, for a domain that has no supervisor to read its log's ring.
     Log(Level, &'a str),
+    /// The doorbell of that ring. Never answered.
+    Logged,
+    /// Prints all that waits there.
+    FlushLog,
     /// The body of a record for the tool.
     Report(&'a str),
 
@@ -74,6 +80,10 @@ pub(crate) enum Request<'a> {
     ChildEnding(u8),
     RestartChild(u8),
     StopChild(u8),
+
+    /// These two are as on seL4.
+    ReadInput(u8),
+    Power(Power),
 }
 
 /// The label and the words of a protected call, or of its answer.
@@ -123,7 +133,7 @@ pub enum Refusal {
     BacklogFull,
     #[error("on Linux there are no I/O ports, interrupts or physical addresses")]
     Device,
-    #[error("only a supervisor can stop or start a child")]
+    #[error("only a supervisor can do that")]
     NoSupervisor,
     #[error("the domain has ended, or the process that started it has")]
     Ended,
@@ -152,7 +162,9 @@ impl Refusal {
             Self::Root(Root::Quota) | Self::BacklogFull => Kind::QuotaExceeded,
             Self::Root(Root::Exhausted) => Kind::OutOfMemory,
             Self::Root(Root::ServerClosed | Root::ServerCrashed) => Kind::ConnectionRefused,
-            Self::Root(Root::NoUintr) | Self::Device | Self::NoSupervisor => Kind::Unsupported,
+            Self::Root(Root::NoUintr | Root::NoDevice) | Self::Device | Self::NoSupervisor => {
+                Kind::Unsupported
+            }
             Self::Root(Root::Invalid) => Kind::InvalidInput,
             Self::Listening => Kind::AddrInUse,
             Self::Ended => Kind::BrokenPipe,
@@ -210,6 +222,7 @@ pub struct Start {
     pub children: u64,
     pub(crate) maps: usize,
     pub(crate) stack_size: u64,
+    pub(crate) has_watchdog: bool,
 }
 
 /// A region as the system file maps it.

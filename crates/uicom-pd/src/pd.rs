@@ -1,11 +1,13 @@
 //! The handle through which a program reaches what its system file grants.
 
+use core::convert::Infallible;
 use core::time::Duration;
 
 use uicom::platform::Platform;
 use uicom::{Connection, Deadline, Handler, Instant, Listener, Pool, Reconnecting};
 use uicom_plan::boot::Doing;
-use uicom_plan::report::Record;
+use uicom_plan::protocol::Request;
+use uicom_plan::report::{Power, Record};
 
 use crate::counters::Counters;
 use crate::denied::{Denied, Object};
@@ -14,6 +16,7 @@ use crate::installed::{self, Installed};
 use crate::io_ports::IoPorts;
 use crate::microkit::event_loop;
 use crate::region::Region;
+use crate::serial_input::SerialInput;
 use crate::sys::{Backend, Cause, Domain};
 
 /// This protection domain. `main` receives it, and may copy it freely.
@@ -196,6 +199,53 @@ impl Pd {
             "use I/O port range",
             id,
         ))
+    }
+
+    /// What arrives on the serial port, if this domain has `serial_input="true"`.
+    pub fn serial_input(self) -> Result<SerialInput, Denied> {
+        SerialInput::new(self.0).map_err(Denied::of(self.0, "read serial input", Object::None))
+    }
+
+    /// Shows that this domain has not hung. It is one store, and does nothing without a `watchdog`.
+    ///
+    /// Serving loops, [`Select`](uicom::Select), [`Pd::block_on`] and waits for a message, a client,
+    /// a notification or input do so by themselves. Call this in a loop that computes or sleeps, or
+    /// in a long method. Waiting for the reply to one call does not feed it either.
+    ///
+    /// ```no_run
+    /// # fn sample() {}
+    /// fn run(pd: uicom_pd::Pd) -> Result<(), uicom::Error> {
+    ///     loop {
+    ///         sample();
+    ///         pd.feed_watchdog();
+    ///         pd.sleep(core::time::Duration::from_millis(100))?;
+    ///     }
+    /// }
+    /// ```
+    #[inline]
+    pub fn feed_watchdog(self) {
+        self.0.activity().feed();
+    }
+
+    /// Ends the whole system and boots the machine again, if this domain has `power="true"`.
+    ///
+    /// This domain ends at once, and drops nothing. Others first deal with the messages that they
+    /// have been sent, as at the end of any run. On Linux every process starts afresh.
+    pub fn reboot(self) -> Result<Infallible, Denied> {
+        self.end_with(Power::Reboot, "reboot")
+    }
+
+    /// Like [`Pd::reboot`], but powers the machine off. On Linux it ends the run.
+    ///
+    /// The cause of an error is [`Unsupported`](uicom::Error::Unsupported) if the machine cannot,
+    /// as on Microkit's x86-64; the log then says why.
+    pub fn power_off(self) -> Result<Infallible, Denied> {
+        self.end_with(Power::Off, "power off")
+    }
+
+    fn end_with(self, power: Power, action: &'static str) -> Result<Infallible, Denied> {
+        (self.0.ask_power(power)).map_err(Denied::of(self.0, action, Object::None))?;
+        self.0.end(&Request::Exit)
     }
 
     /// Runs `body`, during which `handler` preempts it whenever it has work.

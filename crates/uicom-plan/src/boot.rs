@@ -13,6 +13,7 @@
 //! only hints.
 
 mod activity;
+mod log;
 
 use core::ops::Range;
 use core::sync::atomic::{AtomicU32, AtomicU64, Ordering};
@@ -20,6 +21,7 @@ use core::sync::atomic::{AtomicU32, AtomicU64, Ordering};
 use serde::{Deserialize, Serialize};
 
 pub use self::activity::{Activity, Doing, Preemption, Wait};
+pub use self::log::LogRing;
 
 /// The size of a page.
 pub const PAGE_SIZE: u64 = 0x1000;
@@ -63,8 +65,10 @@ pub mod slot {
     /// A Notification that every alarm and tick signals after [`WAKE`], for a thread that is
     /// ignoring that one.
     pub const REST: u64 = 12;
+    /// The Notification that is the doorbell of the [`LogRing`](super::LogRing).
+    pub const LOG: u64 = 13;
     /// The first slot that the root hands out.
-    pub const FIRST_GRANTED: u64 = 13;
+    pub const FIRST_GRANTED: u64 = 14;
 }
 
 /// Set in the badge of every protected call.

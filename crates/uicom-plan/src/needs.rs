@@ -34,8 +34,8 @@ const BEFORE_THE_ROOT: u64 = 8 * MIB;
 /// The timer thread and the root's other objects. The slots and heap also serve what no system file
 /// describes: task stacks, and connections that were closed before they were accepted.
 const ROOT: Cost = Cost::new(MIB / 4, 16 << 10, MIB);
-/// A domain's threads, Endpoints, Notifications, boot record and table of user interrupts.
-const DOMAIN: Cost = Cost::new(48 << 10, 128, 16 << 10);
+/// A domain's threads, Endpoints, Notifications, boot record, log and table of user interrupts.
+const DOMAIN: Cost = Cost::new(52 << 10, 128, 16 << 10);
 /// Cutting out and mapping a device's registers, whose size only the machine knows. Any that are
 /// larger than usual draw on [`ROOT`].
 const DEVICE: Cost = Cost::new(64 << 10, 1024, 64 << 10);

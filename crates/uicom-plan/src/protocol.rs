@@ -15,6 +15,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::boot::{Span, slot};
 use crate::device::ConfigAccess;
+use crate::report::Power;
 
 /// The label of a request. Lower ones belong to the kernel's fault messages.
 pub const REQUEST_LABEL: u64 = 0x100;
@@ -32,13 +33,9 @@ pub const MAX_STACK_BYTES: u64 = 16 << 20;
 /// A request to the root.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Request<'a> {
-    /// Prints whole lines under the sender's name.
-    Log {
-        /// How much it matters.
-        level: Level,
-        /// What to print; need not end with a newline.
-        text: &'a str,
-    },
+    /// Prints the oldest of the lines that wait in the domains' logs, to make room in the sender's.
+    /// Gives whether none of the sender's is left, a `bool`.
+    FlushLog,
     /// Passes a record to the tool, such as a test's result: a line of [`crate::report`] without
     /// its marker and newline. Records that only the root may write are refused.
     Report(&'a str),
@@ -132,6 +129,11 @@ pub enum Request<'a> {
     /// Stops a child and reclaims what it held.
     StopChild(u8),
 
+    /// Takes at most this many bytes of serial input. Gives an [`Input`].
+    ReadInput(u8),
+    /// Has the sender's end be the run's, after which the machine reboots or powers off.
+    Power(Power),
+
     /// Asks how often the sender has run out of its budget since it started. Gives a `u64`.
     Overruns,
     /// Counts what the root has left. Gives [`Resources`].
@@ -192,6 +194,9 @@ pub enum Refusal {
     /// A doorbell or a handler needs user interrupts.
     #[error("this machine has no user interrupts")]
     NoUintr,
+    /// The root has also logged what is missing.
+    #[error("this machine has no device for it")]
+    NoDevice,
     /// An id, address or line that names nothing, or a thing done twice.
     #[error("the request is not valid")]
     Invalid,
@@ -355,6 +360,17 @@ pub struct IoPorts {
     pub last: u16,
 }
 
+/// Some of what has arrived on the serial port.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Input {
+    /// How many of `bytes` there are.
+    pub len: u8,
+    /// The oldest first.
+    pub bytes: [u8; 32],
+    /// Whether the input has ended, and had all been read before.
+    pub is_over: bool,
+}
+
 /// How a protection domain ended.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Ending {
@@ -379,6 +395,8 @@ pub enum Ending {
     Stopped,
     /// It ran out of a budget that faults.
     Overran,
+    /// It did not feed its watchdog.
+    Hung,
 }
 
 /// What the root has left to give.

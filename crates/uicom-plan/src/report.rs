@@ -6,15 +6,31 @@
 //! log line cannot pass for a record.
 
 use core::fmt::{self, Display, Formatter, Write};
+use core::time::Duration;
+
+use serde::{Deserialize, Serialize};
 
 /// Starts every record.
 pub const MARK: char = '\x1e';
 
-/// The byte that the tool sends to the serial port when a run times out.
-///
-/// The root task answers with a [`Record::Waiting`] for each protection domain,
-/// then ends the run as [`Verdict::Stopped`].
-pub const ASK_WAITS: u8 = 0x05;
+/// The bytes that mean something to the root task when they arrive on the serial port. All others
+/// are input for a protection domain.
+pub mod key {
+    /// Ctrl-T: prints the state of the system.
+    pub const STATE: u8 = 0x14;
+    /// Ctrl-E: the next byte is one of the tool's below, or else is input whatever it is. The
+    /// tool's are not UTF-8, so nobody types them by mistake.
+    pub const ESCAPE: u8 = 0x05;
+    /// The run has timed out. The root task answers with a [`Waiting`](super::Record::Waiting) for
+    /// each protection domain, then ends the run as [`Stopped`](super::Verdict::Stopped).
+    pub const STOP: u8 = 0xfa;
+    /// Asks for a [`Room`](super::Record::Room).
+    pub const ASK_ROOM: u8 = 0xfb;
+    /// There will be no more input.
+    pub const END: u8 = 0xfc;
+    /// The most that the tool sends for each such answer. With a key or two more, it fits a 16550.
+    pub const BURST: usize = 14;
+}
 
 /// Stands for the root task where a record names a protection domain.
 pub const ROOT: &str = "<root>";
@@ -30,7 +46,7 @@ pub enum Verdict {
     Panic,
     /// A protection domain faulted or overflowed its stack.
     Fault,
-    /// The tool sent [`ASK_WAITS`].
+    /// The tool sent [`key::STOP`].
     Stopped,
 }
 
@@ -54,6 +70,30 @@ impl Verdict {
     }
 }
 
+/// What can be done with a machine at the end of a run. It displays as a verb.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Power {
+    /// Reset it.
+    Reboot,
+    /// Power it off.
+    Off,
+}
+
+impl Power {
+    fn words(self) -> &'static str {
+        match self {
+            Self::Reboot => "reboot",
+            Self::Off => "power off",
+        }
+    }
+}
+
+impl Display for Power {
+    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        f.write_str(self.words())
+    }
+}
+
 /// One line for the tool. It displays with its mark and without a line ending.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Record<'a> {
@@ -69,6 +109,10 @@ pub enum Record<'a> {
         /// The system's [`build`](crate::System::build).
         id: u64,
     },
+    /// This follows the next [`Record::Exit`]. If the machine ignores it, there is a second.
+    Power(Power),
+    /// The tool may send a [burst](key::BURST) of input.
+    Room,
     /// One frame of a backtrace, innermost first.
     Frame {
         /// Whose program the address is in, or [`ROOT`].
@@ -78,7 +122,7 @@ pub enum Record<'a> {
         /// The program counter at depth 0, and a return address after that.
         address: u64,
     },
-    /// What a protection domain was doing when the tool sent [`ASK_WAITS`].
+    /// What a protection domain was doing when the tool sent [`key::STOP`].
     Waiting {
         /// The protection domain.
         pd: &'a str,
@@ -136,6 +180,11 @@ impl<'a> Record<'a> {
             "build" => Self::Build {
                 id: u64::from_str_radix(next()?, 16).ok()?,
             },
+            "power" => {
+                let (words, all) = (next()?, [Power::Reboot, Power::Off]);
+                Self::Power(all.into_iter().find(|it| it.words() == words)?)
+            }
+            "room" => Self::Room,
             "frame" => Self::Frame {
                 pd: next()?,
                 depth: next()?.parse().ok()?,
@@ -165,9 +214,12 @@ impl<'a> Record<'a> {
     /// Whether the root task passes this record on for a protection domain.
     /// The others are the root task's own word.
     pub fn allowed_from_pd(&self) -> bool {
-        !matches!(
+        matches!(
             self,
-            Self::Exit { .. } | Self::Build { .. } | Self::Frame { .. } | Self::Waiting { .. }
+            Self::TestStarted { .. }
+                | Self::TestPassed { .. }
+                | Self::TestFailed { .. }
+                | Self::Metric { .. }
         )
     }
 
@@ -179,6 +231,8 @@ impl<'a> Record<'a> {
             Self::Frame { pd, depth, address } => {
                 fields(f, "frame", &[&pd, &depth, &format_args!("{address:#x}")])
             }
+            Self::Power(power) => fields(f, "power", &[&power]),
+            Self::Room => fields(f, "room", &[]),
             Self::Waiting { pd, peer, state } => fields(f, "waiting", &[&pd, &peer, &state]),
             Self::TestStarted { name } => fields(f, "started", &[&name]),
             Self::TestPassed { name } => fields(f, "passed", &[&name]),
@@ -199,6 +253,17 @@ fn fields(f: &mut Formatter<'_>, kind: &str, fields: &[&dyn Display]) -> fmt::Re
     fields
         .iter()
         .try_for_each(|field| write!(f, "\t{}", Text(field)))
+}
+
+/// Displays the time that starts a line of the log, in seconds, if the log has times.
+#[derive(Clone, Copy, Debug)]
+pub struct Stamp(pub Option<Duration>);
+
+impl Display for Stamp {
+    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        let write = |time: Duration| write!(f, "{:4}.{:06} ", time.as_secs(), time.subsec_micros());
+        self.0.map_or(Ok(()), write)
+    }
 }
 
 /// Displays untrusted text with a space for each control character, so that it
@@ -236,6 +301,9 @@ mod tests {
             reason: "",
         });
         let others = [
+            Record::Power(Power::Reboot),
+            Record::Power(Power::Off),
+            Record::Room,
             Record::Build { id: 0xab },
             Record::Frame {
                 pd,
@@ -277,6 +345,7 @@ mod tests {
         let allowed = |body| Record::parse_body(body).unwrap().allowed_from_pd();
         assert!(!allowed("exit\tsuccess\t"));
         assert!(!allowed("build\t00000000000000ab"));
+        assert!(!allowed("power\treboot") && !allowed("room"));
         assert!(allowed("passed\tt"));
     }
 

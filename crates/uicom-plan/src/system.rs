@@ -47,6 +47,8 @@ pub struct System {
     pub files: Vec<File>,
     /// Where the root task writes. The tool chooses it, not the file.
     pub console: SerialPort,
+    /// Whether each line of the log starts with its time. The tool chooses that too.
+    pub timestamps: bool,
     /// A hash of all the programs, which ties a log to their symbols. The tool sets it in an image.
     pub build: Option<u64>,
 }
@@ -129,6 +131,8 @@ pub struct File {
     pub path: String,
     /// What it is for.
     pub kind: FileKind,
+    /// The key and the `Service::method` of each method whose result the program may wait for.
+    pub calls: Vec<(u64, String)>,
 }
 
 /// What a [`File`] is for.
@@ -167,6 +171,10 @@ pub struct ProtectionDomain {
     pub budget: Option<DomainBudget>,
     /// What happens when it ends.
     pub supervision: Supervision,
+    /// Whether it may reboot the machine, and power it off.
+    pub power: bool,
+    /// Whether it reads the serial port. At most one does.
+    pub serial_input: bool,
     /// No two overlap.
     pub maps: Vec<Map>,
     /// The start of [`RUNTIME_WINDOW`] bytes that neither the image nor a map touches, for the
@@ -187,6 +195,11 @@ impl ProtectionDomain {
     pub fn can_restart(&self) -> bool {
         let policies = [self.supervision.on_exit, self.supervision.on_fault];
         self.parent.is_some() || policies.contains(&Policy::Restart)
+    }
+
+    /// Whether it has something that only a program on `uicom-pd` can take part in.
+    pub fn needs_runtime(&self) -> bool {
+        self.supervision.watchdog.is_some() || self.power || self.serial_input
     }
 }
 
@@ -218,10 +231,18 @@ pub struct Supervision {
     /// After a fault, a panic or an error from `main`. By default [`Policy::FailRun`], and for a
     /// child [`Policy::StayDown`], which leaves the decision to its parent.
     pub on_fault: Policy,
-    /// The most restarts in all; `None` for no limit.
+    /// In place of a restart beyond the limit. Never [`Policy::Restart`].
+    pub on_restart_limit: Policy,
+    /// The most restarts; `None` for no limit.
     pub restart_limit: Option<u32>,
-    /// The pause before a restart.
+    /// For how long a restart counts towards the limit; `None` for ever.
+    pub restart_window: Option<Duration>,
+    /// The pause before a first restart.
     pub restart_backoff: Duration,
+    /// The pause doubles with each restart, up to this.
+    pub restart_backoff_max: Duration,
+    /// How long it may show no sign of life before that is a fault.
+    pub watchdog: Option<Duration>,
 }
 
 /// A response to the end of a protection domain.
@@ -235,6 +256,15 @@ pub enum Policy {
     FailRun,
     /// Reclaim what it held, and start it afresh.
     Restart,
+    /// End the whole system, and boot the machine again.
+    Reboot,
+}
+
+impl Policy {
+    /// Whether it ends the whole system.
+    pub fn ends_run(self) -> bool {
+        matches!(self, Self::StopSystem | Self::Reboot)
+    }
 }
 
 /// Memory, or a device's registers.
@@ -529,6 +559,20 @@ impl System {
         let mut maps = self.pds.iter().flat_map(|pd| &pd.maps);
         self[region].prefill.is_some()
             || maps.any(|map| map.region == region && map.write && map.cached)
+    }
+
+    /// Whether a policy or a protection domain may reboot the machine, or power it off.
+    pub fn controls_power(&self) -> bool {
+        self.pds.iter().any(|pd| {
+            let it = &pd.supervision;
+            pd.power || [it.on_exit, it.on_fault, it.on_restart_limit].contains(&Policy::Reboot)
+        })
+    }
+
+    /// The protection domain that has `serial_input`.
+    pub fn serial_reader(&self) -> Option<PdId> {
+        self.pds()
+            .find_map(|(id, pd)| pd.serial_input.then_some(id))
     }
 
     /// Whether any channel lets its other end make protected calls to `pd`.

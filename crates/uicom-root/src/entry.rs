@@ -82,9 +82,13 @@ fn boot(info: &BootInfo, image: &'static [u8]) -> Result<Root, BootError> {
 }
 
 /// Tells the tool how the run ended, and stops the root's thread.
-pub(crate) fn halt(verdict: Verdict, reason: &str) -> ! {
+fn halt(verdict: Verdict, reason: &str) -> ! {
     profiler::end();
     Serial.record(Record::Exit { verdict, reason });
+    stop()
+}
+
+pub(crate) fn stop() -> ! {
     loop {
         let _ = init_thread::TCB.tcb_suspend();
     }

@@ -24,6 +24,7 @@ pub(crate) enum Cause<'a> {
     Panicked { text: &'a str, frame: Frame },
     Fault { thread: usize, fault: Fault },
     BadRequest,
+    Hung,
 }
 
 /// Prints the cause and a backtrace. The domain has been stopped, and still has its memory.
@@ -42,6 +43,16 @@ pub(crate) fn report(domain: &mut Domain, cause: Cause) -> Ending {
         Cause::Fault { thread, fault } => {
             let ending = report_fault(name, instance, fault);
             (ending, backtrace_of_thread(instance, thread))
+        }
+        Cause::Hung => {
+            Serial.say_hung(domain.spec);
+            // The second thread is in a system call, unless it runs a handler.
+            let second = instance.threads()[1].tcb_read_all_registers(false);
+            let is_handling = !domain.is_at_system_call(&second.expect("the thread exists"));
+            (
+                Ending::Hung,
+                backtrace_of_thread(instance, is_handling.into()),
+            )
         }
         Cause::BadRequest => {
             say!("{name} faulted: it sent the root task something that is not a request");

@@ -10,7 +10,6 @@ use uicom_plan::system::PdId;
 use zerocopy::IntoBytes;
 
 use crate::domain::Sender;
-use crate::machine::console::Serial;
 use crate::machine::{clock, interrupt, uintr};
 use crate::memory::{self, heap};
 use crate::postmortem::Cause;
@@ -43,19 +42,19 @@ impl Reply {
 
 impl Root {
     pub(crate) fn serve(&mut self, message: &Message) {
-        let began = clock::now();
         let Sender { pd, faulting } = Sender::from_badge(message.badge());
         let mut buffer = [0; MAX_MESSAGE / 8];
-        let outcome = match (faulting, Fault::new(message)) {
+        let request = match (faulting, Fault::new(message)) {
             (Some(thread), Some(fault)) => Err(Cause::Fault { thread, fault }),
             (None, _) if message.label() == REQUEST_LABEL => {
-                let request = protocol::decode(message.read_into(&mut buffer).as_bytes());
-                let ration = self[pd].running_mut().ration.take();
-                let answer = |request| memory::rationed(ration, || self.answer(pd, request));
-                request.ok_or(Cause::BadRequest).and_then(answer)
+                protocol::decode(message.read_into(&mut buffer).as_bytes()).ok_or(Cause::BadRequest)
             }
             _ => Err(Cause::BadRequest),
         };
+        self.logs.before_answering(self, pd, request.as_ref().ok());
+        let (began, ration) = (clock::now(), self[pd].running_mut().ration.take());
+        let answer = |request| memory::rationed(ration, || self.answer(pd, request));
+        let outcome = request.and_then(answer);
         if let Err(cause) = outcome.and_then(|reply| self.reply_in_turn(pd, reply, began)) {
             self.on_end(pd, cause, began);
         }
@@ -67,10 +66,7 @@ impl Root {
             Request::Exit => return Err(Cause::Exited),
             Request::Fail(error) => return Err(Cause::Failed(error)),
             Request::Panic { text, frame } => return Err(Cause::Panicked { text, frame }),
-            Request::Log { level, text } => {
-                self.log(self[pd].name(), level, text);
-                Reply::done()
-            }
+            Request::FlushLog => Reply::new(Ok(self.logs.is_printed(self, pd))),
             Request::Report(body) => Reply::new(self.report(body)),
 
             Request::Listen(name) => Reply::new(self.listen(pd, name)),
@@ -105,6 +101,11 @@ impl Root {
             Request::RestartChild(id) => Reply::new(self.restart_child(pd, id)),
             Request::StopChild(id) => Reply::new(self.stop_child(pd, id)),
 
+            Request::ReadInput(most) => {
+                Reply::new(self.run.borrow_mut().read_input(self, pd, most))
+            }
+            Request::Power(power) => Reply::new(self.run.borrow_mut().ask_power(self, pd, power)),
+
             Request::Overruns => Reply::new(Ok(self[pd].overruns())),
             Request::Resources => Reply::new(Ok(self.resources())),
             Request::Starve(slots) => {
@@ -116,7 +117,7 @@ impl Root {
 
     /// Says on the console who asked for what, since the asker may not.
     pub(crate) fn not_granted(&self, pd: PdId, what: impl Display) -> Refusal {
-        Serial.not_granted(self[pd].name(), format_args!("{what}"))
+        Console::not_granted(self, self[pd].name(), format_args!("{what}"))
     }
 
     fn resources(&self) -> Resources {

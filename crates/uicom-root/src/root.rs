@@ -8,15 +8,16 @@ use sel4_abi::{Badge, BootInfo, CapRights, ObjectBlueprint, cap_type};
 use uicom_plan::System;
 use uicom_plan::image::Image;
 use uicom_plan::needs::Needs;
-use uicom_plan::report::ASK_WAITS;
-use uicom_plan::supervision::{Ledger, Run, report_waits};
+use uicom_plan::supervision::{Ledger, Logs, Run, Stuck};
 use uicom_plan::system::PdId;
 
 use crate::broker::Broker;
 use crate::domain::{Domain, Instance, State};
 use crate::error::{BootError, Building};
+use crate::init_thread;
 use crate::machine::console::{self, say};
 use crate::machine::interrupt::{self, Interrupt};
+use crate::machine::power::PowerControl;
 use crate::machine::{Machine, clock};
 use crate::memory::{self, Object, Slot, Space};
 use crate::pci::Pci;
@@ -24,7 +25,6 @@ use crate::pool::Pool;
 use crate::postmortem::Cause;
 use crate::region::{self, Region};
 use crate::timer::Timer;
-use crate::{entry, init_thread};
 
 // The badges of the root's own interrupts.
 const TIMER: Badge = 1 << 0;
@@ -34,6 +34,7 @@ const SHARED_PIN: Badge = 1 << 2;
 pub(crate) struct Root {
     pub(crate) system: &'static System,
     pub(crate) machine: Machine,
+    pub(crate) power: PowerControl,
     /// In the order of the system's.
     pub(crate) domains: Vec<Domain>,
     pub(crate) regions: Vec<Region>,
@@ -42,6 +43,7 @@ pub(crate) struct Root {
     pub(crate) broker: Broker,
     pub(crate) timer: Timer,
     pub(crate) ledger: Ledger,
+    pub(crate) logs: Logs,
     /// In a cell, since it decides by looking at all the rest.
     pub(crate) run: RefCell<Run>,
     pub(crate) own_space: Space,
@@ -71,6 +73,10 @@ impl Root {
         let place = |spec| Pool::reserve(spec).building("pool", &spec.name);
         let places: Vec<_> = system.pools.iter().map(place).collect::<Result<_, _>>()?;
         let machine = Machine::probe(info)?;
+        if system.timestamps {
+            console::add_timestamps(machine.clock);
+        }
+        let power = (system.controls_power().then(|| PowerControl::find(info))).unwrap_or_default();
         let regions = region::build(image, reserved)?;
         let pool =
             |(spec, placed)| Pool::new(spec, placed, &own_space).building("pool", &spec.name);
@@ -93,6 +99,9 @@ impl Root {
         let serial = serial_pin.map(listen).transpose()?;
         if serial.is_some() {
             console::interrupt_on_receive();
+        } else if let Some(pd) = system.serial_reader() {
+            let cause = "serial_input needs the console's interrupt, which is unknown or is an irq of the system";
+            return Err(BootError(cause.into())).building("protection domain", &system[pd].name);
         }
 
         let domains = system.pds().map(|(id, spec)| {
@@ -105,6 +114,7 @@ impl Root {
         let mut root = Self {
             system,
             machine,
+            power,
             domains,
             regions,
             pools,
@@ -112,6 +122,7 @@ impl Root {
             broker: Broker::default(),
             timer,
             ledger: Ledger::new(|time| machine.clock.ticks(time), system.pds.len()),
+            logs: Logs::new(system),
             run: RefCell::new(Run::new(system)),
             own_space,
             endpoint: Object::new(ObjectBlueprint::ENDPOINT)?,
@@ -178,8 +189,10 @@ impl Root {
             });
         }
         self.timer.wake_by(next);
-        if let Some((pd, id)) = self.decide(Run::on_timer) {
-            self.end_for_deadlock(pd, id);
+        match self.decide(Run::on_timer) {
+            Some(Stuck::Deadlocked(pd, id)) => self.end_for_deadlock(pd, id),
+            Some(Stuck::Hung(pd)) => self.on_end(pd, Cause::Hung, clock::now()),
+            None => {}
         }
 
         // Restarts take long, so they come last, and one at a time.
@@ -188,15 +201,19 @@ impl Root {
         if let Some(domain) = self.domains.iter().find(is_due) {
             self.restart_by_policy(domain.id);
         }
+
+        // The timer thread takes the logs' doorbells, so any wake-up may be for one.
+        self.logs.print_from(self.machine.clock.time_of(now));
+        self.logs.on_timer(self);
+        if let Some(due) = self.logs.due() {
+            self.timer.wake_by(self.machine.clock.time_at(due));
+        }
     }
 
-    fn on_serial(&self) {
+    fn on_serial(&mut self) {
         // Unmask first: an edge that comes while the pin is masked is lost.
         self.serial.iter().for_each(Interrupt::unmask);
-        if console::received().any(|byte| byte == ASK_WAITS) {
-            let end = report_waits(self);
-            entry::halt(end.verdict, &end.reason);
-        }
+        self.decide(|run, root| run.on_input(root, console::received()));
     }
 }
 

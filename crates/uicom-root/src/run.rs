@@ -6,12 +6,13 @@ use core::time::Duration;
 
 use uicom_plan::System;
 use uicom_plan::boot::Activity;
-use uicom_plan::report::Record;
-use uicom_plan::supervision::{Console, End, Finished, Life, Run, Supervised};
+use uicom_plan::report::{Power, Record};
+use uicom_plan::supervision::{Console, End, Finished, Ledger, Life, Run, Supervised};
 use uicom_plan::system::{PdId, ServiceId};
 
 use crate::domain::{Domain, Instance, State};
-use crate::machine::console::Serial;
+use crate::machine::clock;
+use crate::machine::console::{self, Serial};
 use crate::root::Root;
 use crate::{entry, postmortem};
 
@@ -22,21 +23,32 @@ impl Root {
         step: impl FnOnce(&mut Run, &Self) -> Result<T, Finished>,
     ) -> T {
         let result = step(&mut self.run.borrow_mut(), self);
-        let value = result.unwrap_or_else(|end| entry::halt(end.verdict, &end.reason));
+        let value = result.unwrap_or_else(|end| self.finish(&end));
         let due = self.run.get_mut().due();
         if let Some(due) = due {
             self.timer.wake_by(self.machine.clock.time_at(due));
         }
         value
     }
+
+    fn finish(&self, end: &Finished) -> ! {
+        end.report(self);
+        if let Some(power) = end.power {
+            self.power.apply(power, self.machine.clock);
+            Finished::ignored(power).report(self);
+        }
+        entry::stop()
+    }
 }
 
 impl Console for Root {
     fn line(&self, text: Arguments) {
+        self.logs.flush(self);
         Serial.line(text);
     }
 
     fn record(&self, record: Record) {
+        self.logs.flush(self);
         Serial.record(record);
     }
 
@@ -50,8 +62,20 @@ impl Supervised for Root {
         self.system
     }
 
-    fn now(&self) -> Duration {
-        self.machine.clock.elapsed()
+    fn ticks(&self) -> u64 {
+        clock::now()
+    }
+
+    fn time_of(&self, ticks: u64) -> Duration {
+        self.machine.clock.time_of(ticks)
+    }
+
+    fn print(&self, time: Duration, text: Arguments) {
+        console::print(Some(time), text);
+    }
+
+    fn ledger(&self) -> Option<&Ledger> {
+        Some(&self.ledger)
     }
 
     fn life(&self, pd: PdId) -> Life {
@@ -80,13 +104,26 @@ impl Supervised for Root {
         listeners.get(usize::from(number)).copied()
     }
 
-    fn probe(&self, pd: PdId, probe: u32, wake: bool) {
+    fn probe(&self, pd: PdId, probe: u32) {
         if let Some(instance) = self[pd].instance() {
             instance.record().probe.store(probe, Release);
         }
-        if wake {
-            self[pd].announce();
-        }
+    }
+
+    fn wake(&self, pd: PdId) {
+        self[pd].announce();
+    }
+
+    fn restarts(&self, pd: PdId) -> u32 {
+        self[pd].restarts
+    }
+
+    fn stack_used(&self, pd: PdId) -> Option<u64> {
+        self[pd].instance().map(Instance::stack_used)
+    }
+
+    fn obstacle_to(&self, power: Power) -> Option<&'static str> {
+        self.power.obstacle_to(power)
     }
 
     fn stop_all(&self) {

@@ -21,19 +21,15 @@ impl Root {
     /// Handles an end that `pd` brought on itself, of which the root learnt at `began`.
     pub(crate) fn on_end(&mut self, pd: PdId, cause: Cause, began: u64) {
         self[pd].running().stop();
+        self.logs.flush(self);
         let ending = postmortem::report(&mut self[pd], cause);
-        let restarts = self[pd].restarts;
-        let restart = self.decide(|run, root| run.on_end(root, pd, ending, restarts));
-        let next = if restart {
-            State::Starting(0)
-        } else {
-            State::Down(ending)
-        };
+        let pause = self.decide(|run, root| run.on_end(root, pd, ending));
+        let next = pause.map_or(State::Down(ending), |_| State::Starting(0));
         self.reclaim(pd, ending, next);
         self.tell_parent(pd, true);
         self.ledger.charge(pd, began, clock::now() - began);
-        if restart {
-            self.restart_after(pd, self.system[pd].supervision.restart_backoff);
+        if let Some(pause) = pause {
+            self.restart_after(pd, pause);
         }
         self.decide(|run, root| run.after_end(root, pd, ending));
     }
@@ -45,6 +41,7 @@ impl Root {
         self[pd].instance().inspect(|instance| instance.stop());
         self.pci.stop(pd, self.machine.clock);
         self.timer.forget(pd);
+        self.logs.flush(self);
         (self.run.borrow_mut()).report_unread_at_end(self, pd, ending == Ending::Exited);
         self.reclaim_buffers(pd);
         self.close_all(pd, ending);
@@ -81,8 +78,13 @@ impl Root {
         if self[pd].is_down() {
             self.restore_calls(pd);
         }
+        self.logs.restart(pd);
         instance.start();
         self[pd].state = State::Running(instance);
+        self.decide(|run, root| {
+            run.on_start(root, pd);
+            Ok(())
+        });
         Ok(())
     }
 

@@ -33,7 +33,7 @@ impl<M: Machine> Supervisor<M> {
                     window.phys_addr
                 );
                 let verdict = Verdict::Error;
-                return Err(Finished { verdict, reason });
+                return Err(Finished::new(verdict, reason));
             }
         }
         Ok(())

@@ -104,6 +104,12 @@ impl Shared {
         unsafe { &*self.record }
     }
 
+    /// The most bytes of its stack that any of its runs has used. It started as zeros.
+    pub(crate) fn stack_used(&self) -> u64 {
+        let used = self.stack.iter().skip_while(|word| word.load(Acquire) == 0);
+        8 * used.count() as u64
+    }
+
     /// A word of its stack, whatever `address` claims.
     pub(crate) fn stack_word(&self, address: u64) -> Option<u64> {
         let offset = address.checked_sub(self.runtime.stack.start)?;

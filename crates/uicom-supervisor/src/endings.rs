@@ -8,11 +8,12 @@ use uicom_microkit_abi::{Cap, register};
 use uicom_plan::boot::{Doing, Status};
 use uicom_plan::microkit::{Start, slot};
 use uicom_plan::protocol::{Ending, Refusal};
-use uicom_plan::supervision::{Console, Finished, Life};
+use uicom_plan::supervision::{Console, Finished, Life, Stuck};
 use uicom_plan::system::PdId;
 
 use crate::domain::{Launch, mask};
 use crate::machine::Machine;
+use crate::postmortem;
 use crate::supervisor::Supervisor;
 
 impl<M: Machine> Supervisor<M> {
@@ -34,10 +35,9 @@ impl<M: Machine> Supervisor<M> {
             self.backtrace(self.name(pd), trace.iter().copied());
             self[pd].last_backtrace = trace;
         }
-        let restart = (self.run.borrow_mut()).on_end(self, pd, ending, self[pd].restarts)?;
+        let pause = self.run.borrow_mut().on_end(self, pd, ending)?;
         self.reclaim(pd, ending);
-        if restart {
-            let pause = self.plan.system[pd].supervision.restart_backoff;
+        if let Some(pause) = pause {
             let pause = self.ticks_in(pause);
             // One that crashes at once must leave core 0 to others.
             let now = self.machine.ticks();
@@ -60,11 +60,21 @@ impl<M: Machine> Supervisor<M> {
             }
             self.end_hold_if_due(pd, now)?;
         }
-        let victim = self.run.borrow_mut().on_timer(self)?;
-        if let Some((pd, id)) = victim {
-            let _ = (self.broker).sever(pd, id, Status::Deadlocked, Status::Closed);
-            self.publish();
+        let stuck = self.run.borrow_mut().on_timer(self)?;
+        match stuck {
+            Some(Stuck::Deadlocked(pd, id)) => {
+                let _ = (self.broker).sever(pd, id, Status::Deadlocked, Status::Closed);
+                self.publish();
+            }
+            Some(Stuck::Hung(pd)) => {
+                self[pd].suspend(&self.machine);
+                self.say_hung(&self.plan.system[pd]);
+                let trace = postmortem::backtrace_of_thread(&self.machine, &self[pd]);
+                self.on_end(pd, Ending::Hung, trace)?;
+            }
+            None => {}
         }
+        self.logs.on_timer(self);
         self.fail_calls();
         self.warn_of_idle_handlers();
         Ok(())
@@ -76,6 +86,7 @@ impl<M: Machine> Supervisor<M> {
         self[pd].suspend(&self.machine);
         self.reset_devices(pd);
         self[pd].hold = None;
+        self.logs.flush(self);
         (self.run.borrow_mut()).report_unread_at_end(self, pd, ending == Ending::Exited);
         let is_open = |peer, generation| {
             self.broker
@@ -116,7 +127,9 @@ impl<M: Machine> Supervisor<M> {
             ended_children: mask(ended.map(|(id, _)| id)),
             dead_callees: self.dead_callees(pd),
         };
+        self.logs.restart(pd);
         self.domains[pd.index()].launch(&self.machine, self.plan, &launch);
+        self.run.borrow_mut().on_start(self, pd);
     }
 
     /// The ids of the channels of `pd` that lead to a prebuilt program which is down.

@@ -8,7 +8,7 @@ use serde::Serialize;
 use uicom_plan::boot::Status;
 use uicom_plan::microkit::READY_LABEL;
 use uicom_plan::protocol::{self, Ending, MAX_MESSAGE, REQUEST_LABEL, Refusal, Request};
-use uicom_plan::supervision::{Console, Finished, Life};
+use uicom_plan::supervision::{Console, Finished, LOG_DELAY, Life, Supervised};
 use uicom_plan::system::PdId;
 use zerocopy::IntoBytes;
 
@@ -50,12 +50,14 @@ impl<M: Machine> Supervisor<M> {
         let Some(domain) = self.domains.iter().find(|it| it.child == Some(child)) else {
             return Ok(());
         };
-        let (pd, began) = (domain.pd, self.machine.ticks());
+        let pd = domain.pd;
         if label == READY_LABEL && !domain.has_started && !domain.is_down() {
             self.on_ready(pd);
         } else if domain.life != Life::Running && (domain.has_started || domain.is_down()) {
             domain.suspend(&self.machine);
         } else {
+            self.logs.before_answering(self, pd, None);
+            let began = self.machine.ticks();
             self.on_fault(pd, label, words)?;
             self.ledger.charge(pd, began, self.machine.ticks() - began);
         }
@@ -92,9 +94,12 @@ impl<M: Machine> Supervisor<M> {
 
     /// Does what the mailbox of `pd` asks, and holds it if that has taken it over its share.
     fn attend(&mut self, pd: PdId) -> Result<(), Finished> {
-        let began = self.machine.ticks();
+        let mut began = self.machine.ticks();
         self[pd].read_alarm();
-        self.serve_request(pd)?;
+        if self.activity(pd).is_some_and(|it| it.log.has_rung()) {
+            self.logs.print_from(self.now() + LOG_DELAY);
+        }
+        self.serve_request(pd, &mut began)?;
         let now = self.machine.ticks();
         self.ledger.charge(pd, began, now - began);
         if let (Some(until), Some(shared)) = (self.ledger.turn_of(pd, now), self[pd].shared) {
@@ -120,8 +125,8 @@ impl<M: Machine> Supervisor<M> {
         self.attend(pd)
     }
 
-    /// There is no reply to a request that ends the domain.
-    fn serve_request(&mut self, pd: PdId) -> Result<(), Finished> {
+    /// There is no reply to a request that ends the domain. `began` moves past the printing of logs.
+    fn serve_request(&mut self, pd: PdId, began: &mut u64) -> Result<(), Finished> {
         let (Some(shared), Some(child)) = (self[pd].running(), self[pd].child) else {
             return Ok(());
         };
@@ -137,6 +142,8 @@ impl<M: Machine> Supervisor<M> {
         let Some(request) = protocol::decode(words[..len].as_bytes()) else {
             return self.on_fault(pd, REQUEST_LABEL, &[]);
         };
+        self.logs.before_answering(self, pd, Some(&request));
+        *began = self.machine.ticks();
         let reply = self.answer(pd, request)?;
         self.publish();
         if let Some(reply) = reply {
@@ -162,10 +169,7 @@ impl<M: Machine> Supervisor<M> {
                 let trace = postmortem::backtrace(&self[pd], frame);
                 return self.on_end(pd, Ending::Panicked, trace).map(|()| None);
             }
-            Request::Log { level, text } => {
-                self.log(name, level, text);
-                Reply::new(Ok(()))
-            }
+            Request::FlushLog => Reply::new(Ok(self.logs.is_printed(self, pd))),
             Request::Report(body) => Reply::new(self.report(body)),
 
             Request::Listen(service) => Reply::new(self.listen(pd, service)),
@@ -190,6 +194,11 @@ impl<M: Machine> Supervisor<M> {
             Request::ChildEnding(id) => Reply::new(self.child_ending(pd, id)),
             Request::RestartChild(id) => Reply::new(self.restart_child(pd, id)),
             Request::StopChild(id) => Reply::new(self.stop_child(pd, id)?),
+
+            Request::ReadInput(most) => {
+                Reply::new(self.run.borrow_mut().read_input(self, pd, most))
+            }
+            Request::Power(power) => Reply::new(self.run.borrow_mut().ask_power(self, pd, power)),
 
             // The rest are for uicom's own kernel.
             _ => Reply::new(Err::<(), _>(Refusal::Invalid)),

@@ -12,10 +12,10 @@ use core::time::Duration;
 use uicom::platform::PoolMember;
 use uicom_plan::System;
 use uicom_plan::boot::{Activity, Doing, Preemption};
-use uicom_plan::microkit::{Plan, PoolPlan, STARTED};
-use uicom_plan::report::{Record, Text};
+use uicom_plan::microkit::{Plan, PoolPlan, PowerControl, STARTED};
+use uicom_plan::report::{Power, Record, Stamp, Text};
 use uicom_plan::supervision::{
-    Broker, Console, End, Finished, Ledger, Life, Rings, Run, Supervised,
+    Broker, Console, End, Finished, Ledger, Life, Logs, Rings, Run, Supervised,
 };
 use uicom_plan::system::{PdId, Pool, ServiceId};
 
@@ -39,6 +39,7 @@ pub(crate) struct Supervisor<M> {
     /// The members of each pool, with their ledgers.
     pub(crate) pools: Vec<Vec<PoolMember>>,
     pub(crate) ledger: Ledger,
+    pub(crate) logs: Logs,
     /// In a cell, since it decides by looking at all the rest.
     pub(crate) run: RefCell<Run>,
 }
@@ -83,13 +84,14 @@ impl<M: Machine> Supervisor<M> {
             broker: Broker::new(system),
             pools: members_of_pools(plan, &machine),
             ledger: Ledger::new(|time| ticks_in(&machine, time), system.pds.len()),
+            logs: Logs::new(system),
             run: RefCell::new(Run::new(system)),
             machine,
         }
     }
 
     pub(crate) fn start(&self) -> Result<(), Finished> {
-        self.print(format_args!("{STARTED}"));
+        self.write_line(format_args!("{STARTED}"));
         self.say(format_args!(
             "Microkit has no UINTR (user interrupts), so doorbells are Notifications"
         ));
@@ -109,7 +111,7 @@ impl<M: Machine> Supervisor<M> {
     pub(crate) fn due(&self) -> Option<u64> {
         let domains = self.domains.iter();
         let times = domains.flat_map(|it| [it.alarm(), it.restart_at, it.hold.map(|it| it.until)]);
-        let look = self.run.borrow().due();
+        let look = self.run.borrow().due().into_iter().chain(self.logs.due());
         let look = look.map(|due| self.epoch + self.ticks_in(due));
         times.flatten().chain(look).min()
     }
@@ -143,7 +145,7 @@ impl<M: Machine> Supervisor<M> {
     }
 
     /// A line takes milliseconds on a UART, so alarms are served in the course of it.
-    fn print(&self, line: Arguments) {
+    fn write_line(&self, line: Arguments) {
         struct Chunks<'a, M>(&'a Supervisor<M>);
 
         impl<M: Machine> Write for Chunks<'_, M> {
@@ -164,11 +166,13 @@ impl<M: Machine> Supervisor<M> {
 
 impl<M: Machine> Console for Supervisor<M> {
     fn line(&self, text: Arguments) {
-        self.print(format_args!("{}", Text(text)));
+        self.logs.flush(self);
+        self.print(self.now(), text);
     }
 
     fn record(&self, record: Record) {
-        self.print(format_args!("{record}"));
+        self.logs.flush(self);
+        self.write_line(format_args!("{record}"));
     }
 
     fn build(&self) -> Option<u64> {
@@ -181,10 +185,23 @@ impl<M: Machine> Supervised for Supervisor<M> {
         &self.plan.system
     }
 
-    fn now(&self) -> Duration {
-        let ticks = u128::from(self.machine.ticks().saturating_sub(self.epoch));
+    fn ticks(&self) -> u64 {
+        self.machine.ticks()
+    }
+
+    fn time_of(&self, ticks: u64) -> Duration {
+        let ticks = u128::from(ticks.saturating_sub(self.epoch));
         let nanos = ticks * 1_000_000_000 / u128::from(self.machine.ticks_per_second());
         Duration::from_nanos(nanos as u64)
+    }
+
+    fn print(&self, time: Duration, text: Arguments) {
+        let stamp = Stamp(self.plan.system.timestamps.then_some(time));
+        self.write_line(format_args!("{stamp}{}", Text(text)));
+    }
+
+    fn ledger(&self) -> Option<&Ledger> {
+        Some(&self.ledger)
     }
 
     fn life(&self, pd: PdId) -> Life {
@@ -212,13 +229,28 @@ impl<M: Machine> Supervised for Supervisor<M> {
         self.broker.listener(pd, number)
     }
 
-    fn probe(&self, pd: PdId, probe: u32, wake: bool) {
+    fn probe(&self, pd: PdId, probe: u32) {
         if let Some(shared) = self[pd].running() {
             shared.record().boot.probe.store(probe, Release);
         }
-        if wake {
-            self[pd].announce(&self.machine);
-        }
+    }
+
+    fn wake(&self, pd: PdId) {
+        self[pd].announce(&self.machine);
+    }
+
+    fn restarts(&self, pd: PdId) -> u32 {
+        self[pd].restarts
+    }
+
+    fn stack_used(&self, pd: PdId) -> Option<u64> {
+        self[pd].shared.map(|shared| shared.stack_used())
+    }
+
+    fn obstacle_to(&self, power: Power) -> Option<&'static str> {
+        let can_only_reset = self.plan.target.power == Some(PowerControl::Keyboard);
+        (can_only_reset && power == Power::Off)
+            .then_some("on Microkit, the supervisor cannot read a PC's ACPI tables")
     }
 
     fn stop_all(&self) {

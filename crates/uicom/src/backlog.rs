@@ -2,7 +2,7 @@
 
 use crate::Geometry;
 use crate::geometry::Role;
-use crate::ring::{Kind, published};
+use crate::ring::{Header, Kind, published};
 use crate::wake;
 
 /// The slots that one end has filled and the other has not handed back.
@@ -45,7 +45,7 @@ impl Backlog {
             Kind::ONE_WAY => Some(Posted::OneWayCall),
             _ => None,
         };
-        let taken = word(Geometry::count_line(sender.other())) as u32;
+        let taken = Self::taken(sender, &word);
         let mut backlog = Self {
             last_taken: kinds_from(taken).next().and_then(posted),
             taken,
@@ -59,5 +59,37 @@ impl Backlog {
             backlog.calls += usize::from(matches!(kind, Kind::CALL | Kind::QUESTION));
         }
         backlog
+    }
+
+    /// Reads only [`Backlog::taken`](Self#structfield.taken).
+    pub fn taken(sender: Role, word: impl Fn(usize) -> u64) -> u32 {
+        word(Geometry::count_line(sender.other())) as u32
+    }
+
+    /// The key of the method, if the client's last message is a call that has had no reply.
+    pub fn unanswered_call(geometry: Geometry, word: impl Fn(usize) -> u64) -> Option<u64> {
+        let depth = geometry.depth() as u32;
+        // The kind and the tag of a message that has not been overwritten.
+        let message = |sender, sequence: u32| {
+            let slot = (sequence.wrapping_sub(1) % depth) as usize;
+            let start = geometry.ring(sender) + slot * geometry.slot_words();
+            let header = Header(word(start));
+            (header.sequence() == sequence && header.kind().is_known())
+                .then(|| (header.kind(), word(start + 1)))
+        };
+        let last = |sender| Self::read(geometry, sender, &word).sent;
+        let (call, newest) = (last(Role::Client), last(Role::Server));
+        let (_, key) = message(Role::Client, call).filter(|&(kind, _)| kind == Kind::CALL)?;
+        let mut events = 0;
+        for back in 0..depth {
+            match message(Role::Server, newest.wrapping_sub(back)) {
+                Some((Kind::REPLY | Kind::REFUSAL, tag)) if tag as u32 == call => return None,
+                Some((Kind::EVENT, _)) => events += 1,
+                Some(_) => {}
+                None => break,
+            }
+        }
+        // A ring full of events may have overwritten the reply.
+        (events < depth).then_some(key)
     }
 }

@@ -13,6 +13,7 @@ pub mod death;
 mod puppets;
 #[cfg(not(uicom_microkit))]
 pub mod raw;
+pub mod recovery;
 
 #[cfg(not(uicom_microkit))]
 pub use puppets::*;

@@ -1,6 +1,7 @@
 //! The library that benchmarks and network tests drive a guest with.
 
 use std::fs;
+use std::io::Write;
 use std::net::{Ipv4Addr, TcpListener};
 use std::process::Command;
 use std::time::Duration;
@@ -162,18 +163,20 @@ fn a_run_goes_on_however_much_it_prints_and_keeps_only_the_end() -> Result<()> {
     Ok(())
 }
 
-/// One of the system tests' files, built for Linux.
-fn build_for_linux(name: &str) -> Result<Image> {
+/// One of the system tests' files, built for `emulator`.
+fn build_for(emulator: Emulator, name: &str) -> Result<Image> {
     let project = Project::containing(env!("CARGO_MANIFEST_DIR"))?;
     let mut suite = project.guest(&format!("../system/systems/{name}.system"))?;
-    suite.set_platform(Platform::Linux);
+    if emulator == Emulator::Host {
+        suite.set_platform(Platform::Linux);
+    }
     project.build(&suite)
 }
 
 /// With no priorities they end in any order, which a suite's `output` cannot say.
 #[test]
 fn a_process_reports_its_end_as_a_domain_on_sel4_does() -> Result<()> {
-    let image = build_for_linux("reports")?;
+    let image = build_for(Emulator::Host, "reports")?;
     let outcome = image.boot(&Machine::new(Emulator::Host))?.finish()?;
     let text = outcome.text();
     for expected in [
@@ -201,7 +204,7 @@ fn a_process_reports_its_end_as_a_domain_on_sel4_does() -> Result<()> {
 
 #[test]
 fn a_process_that_is_killed_has_crashed() -> Result<()> {
-    let image = build_for_linux("killed")?;
+    let image = build_for(Emulator::Host, "killed")?;
     let mut run = image.boot(&Machine::new(Emulator::Host))?;
     run.wait_for("everyone else is stuck")?;
     let ids = ["deaf", "spins"].map(|name| run.process_id(name).unwrap());
@@ -215,5 +218,78 @@ fn a_process_that_is_killed_has_crashed() -> Result<()> {
     assert_eq!(ids.map(exists), [false, true]);
     drop(run);
     assert_eq!(ids.map(exists), [false, false]);
+    Ok(())
+}
+
+#[test]
+fn the_log_is_whole_and_in_causal_order_up_to_a_crash() -> Result<()> {
+    for emulator in [Emulator::Qemu, Emulator::Host] {
+        let mut image = build_for(emulator, "conversation")?;
+        image.add_timestamps();
+        let outcome = image.boot(&Machine::new(emulator))?.finish()?;
+        let mut lines = (outcome.log.iter()).skip_while(|line| !line.contains("counts"));
+        let mut next = || {
+            lines
+                .next()
+                .and_then(|line| line.trim_start().split_once(' '))
+                .unwrap()
+        };
+        let mut last = 0.0;
+        for number in 0..=100 {
+            let ((time, text), name) = (next(), ["pong", "ping"][number % 2]);
+            assert_eq!(text, format!("[{name}] counts {number:03} {:.<150}", ""));
+            assert!(std::mem::replace(&mut last, time.parse()?) <= last && last > 0.0);
+        }
+        assert!(next().1.starts_with("uicom: pong panicked"));
+    }
+    Ok(())
+}
+
+#[test]
+fn a_live_system_shows_its_state_reads_its_input_reboots_and_powers_off() -> Result<()> {
+    for emulator in [Emulator::Qemu, Emulator::Host] {
+        let image = build_for(emulator, "console")?;
+        let mut run = image.boot(&Machine::new(emulator))?;
+        let mut keyboard = run.keyboard();
+        for (key, sequel) in [
+            (b"!", "shell asked to reboot"),
+            (b"?", "shell panicked"),
+            (b"?", "the machine will reboot: shell panicked"),
+        ] {
+            run.wait_for("[shell] is ready")?;
+            keyboard.write_all(key)?;
+            run.wait_for(sequel)?;
+        }
+        run.wait_for("has no UINTR")?;
+        run.wait_for("[shell] is ready")?;
+
+        // On Linux the others may still be starting.
+        let mut table = String::new();
+        while !table.contains("in Chores::never -> wedged") || !table.contains("sleeps") {
+            keyboard.show_state();
+            run.wait_for("restarts  state")?;
+            let rows: Result<Vec<_>> = (0..4).map(|_| run.wait_for("uicom:  ")).collect();
+            table = rows?.join("\n");
+        }
+        assert!(table.contains("waits for serial input"), "{table}");
+        let looping = Vec::from_iter(table.lines().last().unwrap().split_whitespace());
+        assert!(
+            looping[4].ends_with("/64K") && !looping[4].starts_with('0'),
+            "{table}"
+        );
+        assert!(
+            emulator == Emulator::Host || looping[3] == "100%",
+            "{table}"
+        );
+
+        // Every value, the keys too, and more than the guest can hold.
+        let bytes = Vec::from_iter((0..=u8::MAX).cycle().take(6000));
+        keyboard.write_all(&bytes)?;
+        keyboard.close();
+        let hash = (bytes.iter()).fold(0_u32, |hash, &it| hash.wrapping_mul(31) ^ u32::from(it));
+        run.wait_for(&format!("read 6000 bytes, with the hash {hash}"))?;
+        run.wait_for("the machine will power off")?;
+        run.finish()?.success()?;
+    }
     Ok(())
 }

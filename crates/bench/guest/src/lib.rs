@@ -26,7 +26,7 @@ pub fn start(pd: Pd) -> Result<Bench, Error> {
     // SAFETY: the pages are fresh, zeroed and large enough, and are never unmapped.
     let samples = unsafe { core::slice::from_raw_parts_mut(memory.start as *mut u32, iterations) };
     let host = Host {
-        print: |line| log::info!("{line}"),
+        print: internal::log_and_flush,
         // SAFETY: the root task puts a BenchCap there, or nothing.
         bench_cap: unsafe { BenchCap::from_cptr(slot::BENCH) }.ok(),
     };

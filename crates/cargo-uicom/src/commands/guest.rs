@@ -23,6 +23,9 @@ pub(super) struct Guest {
     /// The I/O port of the serial console, such as 0x2f8 [default: 0x3f8]
     #[arg(long, value_name = "PORT", value_parser = serial_port)]
     serial: Option<u16>,
+    /// Start each line of the log with the guest's time, in seconds
+    #[arg(long)]
+    timestamps: bool,
     #[command(flatten)]
     platform: PlatformOptions,
 }
@@ -65,6 +68,13 @@ impl Guest {
         let mut image = project.build(suite)?;
         if let Some(port) = self.serial {
             image.set_console(port);
+        }
+        if suite.for_debugger {
+            // A domain at a breakpoint has not hung.
+            (image.system.pds.iter_mut()).for_each(|pd| pd.supervision.watchdog = None);
+        }
+        if self.timestamps {
+            image.add_timestamps();
         }
         Ok(image)
     }

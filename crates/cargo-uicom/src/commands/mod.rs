@@ -8,3 +8,4 @@ pub(crate) mod iso;
 pub(crate) mod new;
 pub(crate) mod run;
 pub(crate) mod symbolize;
+mod typing;

@@ -10,6 +10,7 @@ use anyhow::{Result, bail, ensure};
 use uicom_system::Platform;
 
 use super::guest::Guest;
+use super::typing::Typing;
 use crate::options::machine_for;
 use crate::profile::Profile;
 use crate::trace::{self, Trace};
@@ -163,6 +164,7 @@ fn follow(image: &Image, machine: &Machine) -> Result<Outcome> {
     const MOMENT: Duration = Duration::from_millis(50);
 
     let mut run = image.boot(machine)?;
+    let _typing = Typing::start(run.keyboard(), image.system.serial_reader().is_some());
     loop {
         if signals::is_pending() {
             run.stop();

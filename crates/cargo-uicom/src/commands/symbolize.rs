@@ -126,7 +126,7 @@ fn show(
         }
         let ending = match transcript.take(without_time(line)) {
             Heard::End(ending) => Some(ending),
-            Heard::Text(_) | Heard::Nothing => None,
+            Heard::Text(_) | Heard::Power(_) | Heard::Room | Heard::Nothing => None,
         };
         ending.inspect(|&ending| transcript.end(ending, 0));
         for line in transcript.outcome.log.drain(..) {

@@ -47,7 +47,10 @@ pub(super) fn command(
         };
         qemu.args(accelerator.split(' '));
     }
-    qemu.args(["-nodefaults", "-display", "none", "-no-reboot"]);
+    qemu.args(["-nodefaults", "-display", "none"]);
+    if !image.system.controls_power() {
+        qemu.arg("-no-reboot");
+    }
     qemu.args([
         "-smp",
         &cores.to_string(),

@@ -141,6 +141,12 @@ impl Emulation {
         Some(total - mem::replace(&mut self.held_up, total)).filter(|&time| time >= MOMENT)
     }
 
+    /// Another handle for writing to the serial port.
+    pub(super) fn port(&self) -> io::Result<TcpStream> {
+        self.serial.get_ref().set_nodelay(true)?;
+        self.serial.get_ref().try_clone()
+    }
+
     pub(super) fn write(&mut self, bytes: &[u8]) -> io::Result<()> {
         self.serial.get_mut().write_all(bytes)
     }

@@ -3,6 +3,7 @@
 pub(crate) mod backtrace;
 mod booting;
 mod emulator;
+mod keyboard;
 mod outcome;
 pub(crate) mod transcript;
 mod waits;
@@ -14,11 +15,12 @@ use std::{fmt, fs};
 
 use anyhow::{Context, Result, anyhow, ensure};
 use tempfile::TempDir;
-use uicom_plan::report::ASK_WAITS;
+use uicom_plan::report::{Power, key};
 use uicom_system::Platform;
 
 use backtrace::Backtraces;
 use emulator::{Emulation, Input};
+pub use keyboard::Keyboard;
 use outcome::footprint;
 pub use outcome::{Ending, GuestTest, Metric, Outcome};
 use transcript::{Heard, Source, Transcript, printable};
@@ -53,6 +55,11 @@ pub struct Run<'a> {
     slow_boot: Option<Instant>,
     /// Whether the root task has been told to stop.
     stopping: bool,
+    keyboard: Keyboard,
+    /// What the guest has said that it will do once its system has ended.
+    power: Option<Power>,
+    /// The run's ending if the machine now stops, as it has said that it would.
+    announced: Option<Ending>,
     transcript: Transcript<'a>,
     /// How many lines of the log the caller has had.
     given: usize,
@@ -105,6 +112,9 @@ impl Image {
         };
         Ok(Run {
             image: self,
+            keyboard: Keyboard::new(emulation.port()?),
+            power: None,
+            announced: None,
             emulation: Some(emulation),
             _relays: relays,
             _disk: disk,
@@ -198,7 +208,12 @@ impl Run<'_> {
         found.map(|forward| forward.host)
     }
 
-    /// Sends bytes to the guest's serial port.
+    /// Gives input to the protection domain that has `serial_input`, and presses the state key.
+    pub fn keyboard(&self) -> Keyboard {
+        self.keyboard.clone()
+    }
+
+    /// Sends bytes to the guest's serial port as they are, for a root task of your own.
     pub fn send(&mut self, bytes: &[u8]) -> Result<()> {
         Ok(self
             .emulation
@@ -258,6 +273,7 @@ impl Run<'_> {
                 "it was still running after {:?}",
                 self.machine.timeout
             )),
+            Input::Closed if let Some(ending) = self.announced => self.end(ending),
             Input::Closed => {
                 // A line that was cut short is no record, though it may read as one.
                 self.transcript
@@ -293,18 +309,20 @@ impl Run<'_> {
                 return self.end(Ending::Timeout);
             }
             // If the emulator has gone, the next read says so.
-            let _ = self.send(&[ASK_WAITS]);
+            let _ = self.send(&[key::ESCAPE, key::STOP]);
         }
     }
 
     fn end(&mut self, ending: Ending) {
         self.emulation = None;
+        self.keyboard.unplug();
         self.transcript.end(ending, self.given);
     }
 
     fn take(&mut self, line: &str) {
         match self.transcript.take(line) {
             Heard::Text(text) => {
+                self.announced = None;
                 if let Some(network) = &mut self.machine.network {
                     let said = network.hear(text, self.machine.emulator);
                     self.transcript.outcome.log.extend(said);
@@ -313,7 +331,20 @@ impl Run<'_> {
                     self.stop();
                 }
             }
-            Heard::End(ending) => self.end(ending),
+            Heard::Room => self.keyboard.on_room(),
+            Heard::Power(power) => self.power = Some(power),
+            Heard::End(ending) => match self.power.take() {
+                None => self.end(ending),
+                Some(Power::Off) => self.announced = Some(ending),
+                // The next boot would not know that it has been told to stop.
+                Some(Power::Reboot) if self.stopping => self.end(Ending::Reset),
+                Some(Power::Reboot) => {
+                    // Bochs stops at a reset.
+                    self.announced = Some(Ending::Reset);
+                    self.keyboard.on_reboot();
+                    self.transcript.on_reboot();
+                }
+            },
             Heard::Nothing => {}
         }
     }

@@ -1,6 +1,6 @@
 //! From the lines of a serial port to the lines that a user sees.
 
-use uicom_plan::report::{MARK, Record};
+use uicom_plan::report::{MARK, Power, Record};
 
 use super::backtrace::Backtraces;
 use super::booting::Booting;
@@ -36,6 +36,10 @@ pub(crate) enum Heard<'a> {
     Text(&'a str),
     /// The boot is over, and the caller should call [`Transcript::end`].
     End(Ending),
+    /// The machine will do this after the next end.
+    Power(Power),
+    /// The guest can take more input.
+    Room,
     Nothing,
 }
 
@@ -69,6 +73,11 @@ impl<'a> Transcript<'a> {
     /// Adds a line that says why there has been no other, if the boot is still held back.
     pub(super) fn explain_delay(&mut self) {
         self.outcome.log.extend(self.booting.explain_delay());
+    }
+
+    /// The lines that follow are those of another boot.
+    pub(super) fn on_reboot(&mut self) {
+        self.booting = Booting::new(self.source == Source::Microkit { boot_prints: true });
     }
 
     /// Takes one line, without its ending.
@@ -118,6 +127,8 @@ impl<'a> Transcript<'a> {
             }
             // It matters only to a reader that has no image.
             Record::Build { .. } => {}
+            Record::Power(power) => return Heard::Power(power),
+            Record::Room => return Heard::Room,
             Record::Frame { pd, depth, address } => {
                 log.extend(self.backtraces.frame(pd, depth, address))
             }

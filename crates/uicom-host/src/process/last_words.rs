@@ -5,7 +5,6 @@ use std::sync::OnceLock;
 use std::{mem, panic, ptr};
 
 use super::program;
-use crate::client::Client;
 use crate::protocol::{Access, LastWords, Request, Signal};
 use crate::runtime::OF_PROCESS;
 use crate::signal_stack::SignalStack;
@@ -62,11 +61,8 @@ fn prefix(text: &str) -> &str {
 
 /// It takes no lock and allocates nothing, since another thread or this one may be in a request.
 fn say(words: LastWords<'_>) {
-    let mut buffer = [0; MAX_TEXT + 1024];
-    if let Some(Client::Remote(socket, _)) = OF_PROCESS.get().map(|runtime| &*runtime.client)
-        && let Ok(bytes) = postcard::to_slice(&Request::LastWords(words), &mut buffer)
-    {
-        let _ = socket.send(bytes, &[]);
+    if let Some(runtime) = OF_PROCESS.get() {
+        (runtime.client).tell(&Request::LastWords(words), &mut [0; MAX_TEXT + 1024]);
     }
 }
 

@@ -1,20 +1,30 @@
-//! What only a system file gives a domain: regions, Microkit's channels, children and a log.
+//! What only a system file gives a domain: regions, Microkit's channels and children.
 
 use std::collections::hash_map::Entry;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed};
 
-use uicom_plan::boot::{Doing, Span};
-use uicom_plan::protocol::{Ending, Level, Region};
+use uicom_plan::boot::{Activity, Doing, Span};
+use uicom_plan::protocol::{Ending, Input, Region};
+use uicom_plan::report::Power;
 
 use super::state::Runtime;
 use crate::protocol::{Map, Refusal, Request, Words};
 use crate::sync::lock;
 
 impl Runtime {
-    /// Writes whole lines to the log.
-    pub fn log(&self, level: Level, text: &str) {
-        // A refusal has nowhere to be logged.
-        let _ = self.client.ask::<()>(Request::Log(level, text));
+    /// What it tells its supervisor without asking.
+    pub fn activity(&self) -> &Activity {
+        &self.mailbox.activity
+    }
+
+    /// Has its next end be the system's, which then starts afresh or stays down.
+    pub fn ask_power(&self, power: Power) -> Result<(), Refusal> {
+        self.client.ask(Request::Power(power))
+    }
+
+    /// Takes at most so many bytes of serial input.
+    pub fn read_input(&self, most: u8) -> Result<Input, Refusal> {
+        self.client.ask(Request::ReadInput(most))
     }
 
     /// Passes the body of a record to the tool.

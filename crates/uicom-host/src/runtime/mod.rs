@@ -2,6 +2,7 @@
 
 mod connections;
 mod grants;
+mod log;
 mod platform;
 mod pools;
 mod state;

@@ -51,7 +51,15 @@ impl Platform for Runtime {
         Some(&self.mailbox.bells)
     }
 
+    /// Doorbells announce themselves here. But the caller looks for work, and so has not hung.
+    fn collect(&self) {
+        self.feed_watchdog();
+    }
+
     fn spin(&self, subject: Subject, deadline: Option<Instant>) {
+        if !matches!(subject, Subject::Connection(_)) {
+            self.feed_watchdog();
+        }
         // Anything else may become ready by itself.
         if let (Subject::Connection(_), Some(probe)) = (subject, self.probe_to_answer())
             && self.main_thread.load(Relaxed) == this_thread()

@@ -46,6 +46,8 @@ pub struct Runtime {
     pub is_in_event_loop: AtomicBool,
     /// Held throughout a protected call, since the broker keeps one answer for each domain.
     pub(super) calling: Mutex<()>,
+    /// Held while a record is written to the log.
+    pub(super) logging: Mutex<()>,
     /// Each of its maps that is in place, by index.
     pub(crate) maps: Mutex<HashMap<usize, Region>>,
     /// Its handlers.
@@ -77,6 +79,7 @@ impl Runtime {
             main_thread: 0.into(),
             is_in_event_loop: false.into(),
             calling: Mutex::default(),
+            logging: Mutex::default(),
             maps: Mutex::default(),
             handlers: Handlers::new(mailbox.clone()),
             wakers: Wakers::new(mailbox.clone()),

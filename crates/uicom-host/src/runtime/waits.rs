@@ -75,6 +75,14 @@ impl Runtime {
         activity.set(Doing::Running, false);
     }
 
+    /// Does so if there is one, which spares others a write to a page that their peers use.
+    #[inline]
+    pub(super) fn feed_watchdog(&self) {
+        if self.start.has_watchdog {
+            self.mailbox.activity.feed();
+        }
+    }
+
     /// The supervisor's probe, if there is a new one. Handlers run beside the main thread here, so
     /// it is in no deadlock while one has work.
     pub(super) fn probe_to_answer(&self) -> Option<u32> {

@@ -5,6 +5,7 @@
 
 mod postmortem;
 mod process;
+mod usage;
 mod view;
 
 use std::io::{self, Read, Write};
@@ -18,15 +19,15 @@ use rustix::process::{Resource, getrlimit, setrlimit};
 use uicom_plan::System;
 use uicom_plan::boot::Doing;
 use uicom_plan::protocol::{Ending, Level};
-use uicom_plan::report::{ASK_WAITS, Record, Verdict};
-use uicom_plan::supervision::{Console, Finished, Life, Run, Supervised, report_waits};
+use uicom_plan::report::{Power, Record, Verdict, key};
+use uicom_plan::supervision::{Console, Finished, Life, Logs, Run, Stuck, Supervised};
 use uicom_plan::system::PdId;
 
 use self::process::Process;
 use self::view::Domains;
 use crate::broker::{FileBroker, Output};
 use crate::memory::Scope;
-use crate::protocol::{Refusal, Reply, Request, Trace};
+use crate::protocol::{LastWords, Refusal, Reply, Request, Trace};
 use crate::socket::MAX_PACKET;
 
 /// The pause before a restart that failed is tried again.
@@ -50,7 +51,8 @@ pub trait Launcher {
 
 /// Runs `system`, whose files have these contents, until it ends or `console` is closed.
 ///
-/// `console` stands for the serial port: it gets the log and the records, and may send [`ASK_WAITS`].
+/// `console` stands for the serial port: it gets the log and the records, and may send input and
+/// [keys](key). To reboot is to make the whole system anew, and to power off is only to end.
 pub fn supervise(
     system: System,
     files: &[Vec<u8>],
@@ -63,19 +65,25 @@ pub fn supervise(
     limit.current = limit.current.map(|current| current.max(wanted));
     let _ = setrlimit(Resource::Nofile, limit);
 
-    let finished = match Supervisor::new(system, files, launcher, console) {
-        Ok(mut supervisor) => supervisor.run_to_the_end(),
-        Err(cause) => failure(cause),
-    };
-    let (verdict, reason) = (finished.verdict, finished.reason.as_str());
-    let _ = writeln!({ console }, "{}", Record::Exit { verdict, reason });
+    loop {
+        let mut supervisor = match Supervisor::new(system.clone(), files, launcher, console) {
+            Ok(supervisor) => supervisor,
+            Err(cause) => {
+                let (verdict, reason) = (Verdict::Error, &cause.to_string());
+                let _ = writeln!({ console }, "{}", Record::Exit { verdict, reason });
+                return;
+            }
+        };
+        let finished = supervisor.run_to_the_end();
+        finished.report(&supervisor.domains);
+        if finished.power != Some(Power::Reboot) {
+            return;
+        }
+    }
 }
 
 fn failure(cause: impl ToString) -> Finished {
-    Finished {
-        verdict: Verdict::Error,
-        reason: cause.to_string(),
-    }
+    Finished::new(Verdict::Error, cause.to_string())
 }
 
 struct Supervisor<'a> {
@@ -116,9 +124,9 @@ impl<'a> Supervisor<'a> {
         Ok(Self {
             run,
             domains: Domains {
+                logs: Logs::new(&broker.system),
                 broker,
                 processes: (0..count).map(|_| None).collect(),
-                started: Instant::now(),
             },
             launcher,
             console,
@@ -156,22 +164,20 @@ impl<'a> Supervisor<'a> {
                 .flatten()
                 .copied()
                 .chain(self.run.due())
+                .chain(self.domains.logs.due())
                 .min();
             for (ready, run) in self.wait(due).map_err(failure)? {
                 match ready {
                     Ready::Console => self.on_console(&mut buffer)?,
                     // An earlier request may have stopped that process, or replaced it.
-                    Ready::Output(pd) | Ready::Socket(pd) if self.process_id(pd) != run => {}
+                    Ready::Output(pd) | Ready::Socket(pd) if self.domains.process_id(pd) != run => {
+                    }
                     Ready::Output(pd) => self.pass_output_on(pd),
                     Ready::Socket(pd) => self.on_packet(pd, &mut buffer)?,
                 }
             }
             self.on_timer()?;
         }
-    }
-
-    fn process_id(&self, pd: PdId) -> Option<u32> {
-        self.domains.processes[pd.index()].as_ref().map(Process::id)
     }
 
     /// Waits until something can be read, and gives each such thing with the id of its process.
@@ -191,9 +197,21 @@ impl<'a> Supervisor<'a> {
     }
 
     fn on_timer(&mut self) -> Result<(), Finished> {
-        if let Some((pd, id)) = self.run.on_timer(&self.domains)? {
-            self.domains.broker.end_for_deadlock(pd, id);
+        match self.run.on_timer(&self.domains)? {
+            Some(Stuck::Deadlocked(pd, id)) => self.domains.broker.end_for_deadlock(pd, id),
+            Some(Stuck::Hung(pd)) => {
+                let process = self.domains.processes[pd.index()]
+                    .as_mut()
+                    .expect("it runs");
+                // It has one more period in which to say where it is.
+                match std::mem::replace(&mut process.has_hung, true) {
+                    false => process.ask_where(),
+                    true => process.kill(),
+                }
+            }
+            None => {}
         }
+        self.domains.logs.on_timer(&self.domains);
         let now = self.domains.now();
         for pd in self.pds() {
             if self.restarts[pd.index()].is_some_and(|time| time <= now)
@@ -210,10 +228,15 @@ impl<'a> Supervisor<'a> {
 
     fn on_console(&mut self, buffer: &mut [u8]) -> Result<(), Finished> {
         match self.console.read(buffer) {
-            Ok(len @ 1..) if !buffer[..len].contains(&ASK_WAITS) => Ok(()),
-            Ok(1..) => {
-                self.ask_where(buffer);
-                Err(report_waits(&self.domains))
+            Ok(len @ 1..) => {
+                let bytes = buffer[..len].to_vec();
+                if bytes
+                    .array_windows()
+                    .any(|keys| *keys == [key::ESCAPE, key::STOP])
+                {
+                    self.ask_where(buffer);
+                }
+                self.run.on_input(&self.domains, bytes)
             }
             Err(error) if error.kind() == io::ErrorKind::Interrupted => Ok(()),
             Ok(0) | Err(_) => Err(failure("the tool has gone")),
@@ -264,6 +287,20 @@ impl<'a> Supervisor<'a> {
                 process.keep_last_words(packet);
                 return Ok(());
             }
+            Ok(Request::Logged) => {
+                self.domains.logs.print_from(self.domains.now());
+                return Ok(());
+            }
+            Ok(Request::ReadInput(most)) => Reply::new(
+                self.run
+                    .read_input(&self.domains, pd, most)
+                    .map_err(Refusal::Root),
+            ),
+            Ok(Request::Power(power)) => Reply::new(
+                self.run
+                    .ask_power(&self.domains, pd, power)
+                    .map_err(Refusal::Root),
+            ),
             Ok(Request::RestartChild(id)) => Reply::new(self.restart_child(pd, id)),
             Ok(Request::StopChild(id)) => {
                 let child = self.domains.broker.child(pd, id);
@@ -272,6 +309,8 @@ impl<'a> Supervisor<'a> {
                 Reply::new(child.map(drop))
             }
             Ok(request) => {
+                // The broker prints for itself.
+                self.domains.logs.flush(&self.domains);
                 if let Request::Close(id) = request {
                     self.run
                         .report_unread_at_close(&self.domains, pd, id as u16);
@@ -295,15 +334,20 @@ impl<'a> Supervisor<'a> {
     fn on_end(&mut self, pd: PdId) -> Result<(), Finished> {
         let (process, status) = self.reap(pd).expect("it runs");
         let (name, words) = (self.domains.broker.name(pd), process.last_words());
-        let (ending, trace) = postmortem::report(&self.domains, name, words, status);
+        let (ending, trace) = match words {
+            Some(LastWords::Signalled(_, trace)) if process.has_hung => (Ending::Hung, trace),
+            None if process.has_hung && !status.success() => (Ending::Hung, [0; _]),
+            words => postmortem::report(&self.domains, name, words, status),
+        };
+        if ending == Ending::Hung {
+            self.domains.say_hung(&self.domains.system()[pd]);
+        }
         // A domain that keeps crashing in one place would fill the log.
         if trace[0] != 0 && std::mem::replace(&mut self.traces[pd.index()], trace) != trace {
             self.domains.print_backtrace(pd, trace);
         }
-        let restarts = self.domains.broker.domain(pd).restarts();
         let mut next = Life::Down(ending);
-        if self.run.on_end(&self.domains, pd, ending, restarts)? {
-            let pause = self.domains.system()[pd].supervision.restart_backoff;
+        if let Some(pause) = self.run.on_end(&self.domains, pd, ending)? {
             (self.restarts[pd.index()], next) = (Some(self.domains.now() + pause), Life::Starting);
         }
         self.reclaim(pd, ending, next);
@@ -314,6 +358,7 @@ impl<'a> Supervisor<'a> {
     /// Ends the process of `pd`, if it has one, and passes on the last that it printed.
     fn reap(&mut self, pd: PdId) -> Option<(Process, std::process::ExitStatus)> {
         let status = self.domains.processes[pd.index()].as_mut()?.reap();
+        self.domains.logs.flush(&self.domains);
         self.pass_output_on(pd);
         Some((self.domains.processes[pd.index()].take()?, status))
     }
@@ -328,6 +373,8 @@ impl<'a> Supervisor<'a> {
         let process = Process::spawn(|| self.launcher.command(pd))?;
         self.launcher.started(pd, process.id())?;
         self.domains.broker.start(pd)?;
+        self.domains.logs.restart(pd);
+        self.run.on_start(&self.domains, pd);
         self.domains.processes[pd.index()] = Some(process);
         self.restarts[pd.index()] = None;
         Ok(())

@@ -23,6 +23,8 @@ pub(super) struct Process {
     partial: Vec<u8>,
     /// The request in which it first said why it ends.
     last_words: Vec<u8>,
+    /// It has been told to end, since it did not feed its watchdog.
+    pub(super) has_hung: bool,
     is_reaped: bool,
 }
 
@@ -54,6 +56,7 @@ impl Process {
             output: Some(output),
             partial: Vec::new(),
             last_words: Vec::new(),
+            has_hung: false,
             is_reaped: false,
         })
     }

@@ -2,16 +2,19 @@
 
 use std::fmt::Arguments;
 use std::sync::atomic::Ordering::Release;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
+use uicom::Instant;
 use uicom_plan::System;
 use uicom_plan::boot::Activity;
 use uicom_plan::report::Record;
-use uicom_plan::supervision::{Console, End, Life, Supervised};
+use uicom_plan::supervision::{Console, End, Life, Logs, Supervised};
 use uicom_plan::system::{PdId, ServiceId};
 
 use super::process::Process;
+use super::usage;
 use crate::broker::FileBroker;
+use crate::mailbox::now;
 use crate::protocol::{LastWords, Trace};
 
 /// A system's broker, and its processes.
@@ -19,10 +22,14 @@ pub(super) struct Domains {
     pub(super) broker: FileBroker,
     /// By [`PdId`], for those that run.
     pub(super) processes: Vec<Option<Process>>,
-    pub(super) started: Instant,
+    pub(super) logs: Logs,
 }
 
 impl Domains {
+    pub(super) fn process_id(&self, pd: PdId) -> Option<u32> {
+        self.processes[pd.index()].as_ref().map(Process::id)
+    }
+
     pub(super) fn print_backtrace(&self, pd: PdId, trace: Trace) {
         let addresses = trace.into_iter().take_while(|&address| address != 0);
         self.backtrace(self.broker.name(pd), addresses);
@@ -31,10 +38,12 @@ impl Domains {
 
 impl Console for Domains {
     fn line(&self, text: Arguments<'_>) {
+        self.logs.flush(self);
         self.broker.line(text);
     }
 
     fn record(&self, record: Record<'_>) {
+        self.logs.flush(self);
         self.broker.record(record);
     }
 }
@@ -44,8 +53,16 @@ impl Supervised for Domains {
         &self.broker.system
     }
 
-    fn now(&self) -> Duration {
-        self.started.elapsed()
+    fn ticks(&self) -> u64 {
+        now().as_nanos()
+    }
+
+    fn time_of(&self, ticks: u64) -> Duration {
+        Instant::from_nanos(ticks) - self.broker.started
+    }
+
+    fn print(&self, time: Duration, text: Arguments<'_>) {
+        self.broker.print(time, text);
     }
 
     fn life(&self, pd: PdId) -> Life {
@@ -69,12 +86,29 @@ impl Supervised for Domains {
         self.broker.connections.listener(pd, number)
     }
 
-    fn probe(&self, pd: PdId, probe: u32, wake: bool) {
-        let mailbox = &self.broker.domain(pd).mailbox;
-        mailbox.probe.store(probe, Release);
-        if wake {
-            mailbox.announce();
-        }
+    fn probe(&self, pd: PdId, probe: u32) {
+        self.broker.domain(pd).mailbox.probe.store(probe, Release);
+    }
+
+    fn wake(&self, pd: PdId) {
+        self.broker.domain(pd).mailbox.announce();
+    }
+
+    fn restarts(&self, pd: PdId) -> u32 {
+        self.broker.domain(pd).restarts()
+    }
+
+    fn stack_used(&self, pd: PdId) -> Option<u64> {
+        usage::resident(self.process_id(pd)?, "[stack]")
+    }
+
+    /// The C library's allocator does not say.
+    fn heap_used(&self, _: PdId) -> Option<(u64, u64)> {
+        None
+    }
+
+    fn processor_time(&self, pd: PdId) -> Option<Duration> {
+        usage::processor_time(self.process_id(pd)?)
     }
 
     fn stop_all(&self) {

@@ -42,6 +42,8 @@ pub enum Ending {
     Stopped,
     /// It ran out of its budget, and has `on_overrun="fault"`.
     Overran,
+    /// It did not feed its `watchdog`.
+    Hung,
 }
 
 impl Ending {
@@ -55,6 +57,7 @@ impl Ending {
             protocol::Ending::Faulted => Self::Faulted,
             protocol::Ending::Stopped => Self::Stopped,
             protocol::Ending::Overran => Self::Overran,
+            protocol::Ending::Hung => Self::Hung,
         }
     }
 }

@@ -32,7 +32,9 @@ impl Log for Logger {
         in_pieces(*record.args(), |text| Domain::current().log(level, text));
     }
 
-    fn flush(&self) {}
+    fn flush(&self) {
+        Domain::current().flush_log();
+    }
 }
 
 /// Formats `arguments` in pieces that each fit a record, and end with a line where they can.

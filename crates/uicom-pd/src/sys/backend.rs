@@ -8,10 +8,10 @@ use core::sync::atomic::AtomicBool;
 use uicom::internal::Connector;
 use uicom::platform::Platform;
 use uicom::{Connection, Deadline, Error, Feature, Handler, Instant, Listener, Pool};
-use uicom_plan::boot::Doing;
+use uicom_plan::boot::{Activity, Doing};
 use uicom_plan::device::{ConfigAccess, Found};
 use uicom_plan::protocol::{self, Ending, Level, Refusal, Request};
-use uicom_plan::report::Record;
+use uicom_plan::report::{Power, Record};
 
 use crate::counters::Counters;
 use crate::microkit::message::MessageInfo;
@@ -42,10 +42,18 @@ pub(crate) trait Backend: Copy + Debug + Send + Sync + 'static {
 
     /// Writes whole lines to the log.
     fn log(self, level: Level, text: &str);
+    /// Waits until they have all been printed.
+    fn flush_log(self);
     /// Passes a record to the tool.
     fn report(self, record: Record);
     /// Ends the domain with [`Request::Exit`], [`Request::Fail`] or [`Request::Panic`].
     fn end(self, how: &Request) -> !;
+    /// What it tells its supervisor without asking.
+    fn activity(self) -> &'static Activity;
+    /// Makes a [`Request::Power`].
+    fn ask_power(self, power: Power) -> Result<(), Cause>;
+    /// Makes a [`Request::ReadInput`].
+    fn read_input(self, most: u8) -> Result<protocol::Input, Cause>;
 
     fn now(self) -> Instant;
     fn steps(self) -> Option<u64>;
@@ -227,6 +235,7 @@ pub(crate) fn cause_of(refusal: Refusal) -> Error {
         Refusal::Quota | Refusal::Exhausted => Error::OutOfResources,
         Refusal::ServerClosed => Error::Closed,
         Refusal::ServerCrashed => Error::PeerCrashed,
+        Refusal::NoDevice => Error::Unsupported(Feature::Device),
         Refusal::NoUintr => Error::Unsupported(Feature::Uintr),
     }
 }

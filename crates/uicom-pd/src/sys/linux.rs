@@ -9,10 +9,10 @@ use uicom::internal::Connector;
 use uicom::platform::Platform;
 use uicom::{Connection, Error, Feature, Handler, Instant, Listener, Pool};
 use uicom_host::internal::{self as host, HandlerId, Refusal, Runtime, Words};
-use uicom_plan::boot::{Doing, PAGE_SIZE};
+use uicom_plan::boot::{Activity, Doing, PAGE_SIZE};
 use uicom_plan::device::Found;
 use uicom_plan::protocol::{self, Ending, Level, Request};
-use uicom_plan::report::Record;
+use uicom_plan::report::{Power, Record};
 
 use super::backend::{Backend, Cause};
 use crate::counters::{Counters, Doorbells};
@@ -136,6 +136,10 @@ impl Backend for Domain {
         self.runtime().log(level, text);
     }
 
+    fn flush_log(self) {
+        self.runtime().flush_log();
+    }
+
     fn report(self, record: Record) {
         // A refusal means that no tool is there to read it.
         let _ = self
@@ -148,6 +152,18 @@ impl Backend for Domain {
             Request::Fail(text) | Request::Panic { text, .. } => host::exit(Some(text)),
             _ => host::exit(None),
         }
+    }
+
+    fn activity(self) -> &'static Activity {
+        self.runtime().activity()
+    }
+
+    fn ask_power(self, power: Power) -> Result<(), Cause> {
+        Ok(self.runtime().ask_power(power)?)
+    }
+
+    fn read_input(self, most: u8) -> Result<protocol::Input, Cause> {
+        Ok(self.runtime().read_input(most)?)
     }
 
     fn now(self) -> Instant {

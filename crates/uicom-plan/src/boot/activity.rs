@@ -1,10 +1,12 @@
-//! What a protection domain tells the root about its waits.
+//! What a protection domain tells the root without asking it: its waits, its log and its heap.
 //!
-//! The root uses it to find deadlocks, to let work finish at the end of a run, and to explain a
+//! The root uses the waits to find deadlocks, to let work finish at the end of a run, and to explain a
 //! time-out. A domain can write anything here, and so end waits that involve it, but no others.
 
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use core::sync::atomic::{AtomicU32, AtomicU64};
+
+use super::LogRing;
 
 /// In a word that holds a [`Doing`]: the wait has a deadline.
 const TIMED: u32 = 1 << 31;
@@ -22,6 +24,14 @@ pub struct Activity {
     probe: AtomicU32,
     answer: AtomicU32,
     progress: AtomicU64,
+    /// Not zero if it has fed its watchdog since the root last looked.
+    fed: AtomicU32,
+    /// The root's own word: not zero while a read of serial input would give something.
+    has_input: AtomicU32,
+    /// The bytes that it has allocated, and the most that there have been.
+    heap: [AtomicU64; 2],
+    /// What it has logged.
+    pub log: LogRing,
 }
 
 /// What a protection domain's main thread is doing.
@@ -41,6 +51,8 @@ pub enum Doing {
     Sleeping,
     /// It waits for any of several things, as a server does.
     Any,
+    /// It waits for serial input.
+    Input,
 }
 
 /// What else runs in a protection domain while its main thread waits.
@@ -93,6 +105,25 @@ impl Activity {
         self.alarm.store(is_set.into(), Relaxed);
     }
 
+    /// Feeds the watchdog, if there is one.
+    #[inline]
+    pub fn feed(&self) {
+        self.fed.store(1, Relaxed);
+    }
+
+    /// Says how many bytes of the heap are allocated, and the most that have been.
+    #[inline]
+    pub fn set_heap(&self, used: u64, peak: u64) {
+        self.heap[0].store(used, Relaxed);
+        self.heap[1].store(peak, Relaxed);
+    }
+
+    /// Whether a read of serial input would give something.
+    #[inline]
+    pub fn has_input(&self) -> bool {
+        self.has_input.load(Acquire) != 0
+    }
+
     /// Whether this probe has had its answer.
     #[inline]
     pub fn has_answered(&self, probe: u32) -> bool {
@@ -113,6 +144,35 @@ impl Activity {
     /// What the main thread is blocked for.
     pub fn doing(&self) -> Doing {
         Doing::claimed(self.doing.load(Relaxed))
+    }
+
+    /// What [`Activity::set_heap`] last said.
+    pub fn heap(&self) -> (u64, u64) {
+        (self.heap[0].load(Relaxed), self.heap[1].load(Relaxed))
+    }
+
+    /// Sets [`Activity::has_input`].
+    pub fn set_has_input(&self, has_input: bool) {
+        self.has_input.store(has_input.into(), Release);
+    }
+
+    /// Whether it has fed its watchdog since this was last asked.
+    pub fn take_feeding(&self) -> bool {
+        let is_fed = self.fed.load(Relaxed) != 0;
+        if is_fed {
+            self.fed.store(0, Relaxed);
+        }
+        is_fed
+    }
+
+    /// The wait from which it has answered a probe since this was last asked, or else
+    /// [`Doing::Running`]. It will answer again when it next looks for work and finds none.
+    pub fn take_answer(&self) -> Doing {
+        let answer = Doing::claimed(self.answer.load(Relaxed));
+        self.answer.store(0, Relaxed);
+        // Probes count upwards, so this is no answer to the latest or to the next.
+        (self.probe).store(self.probe.load(Relaxed).wrapping_sub(1), Relaxed);
+        answer
     }
 
     /// Whether it is blocked with a deadline.
@@ -161,6 +221,7 @@ impl Doing {
             Self::ProtectedCall(id) => (4, id.into()),
             Self::Sleeping => (5, 0),
             Self::Any => (6, 0),
+            Self::Input => (7, 0),
         };
         kind << 16 | u32::from(detail) | if timed { TIMED } else { 0 }
     }
@@ -173,6 +234,7 @@ impl Doing {
             4 => Self::ProtectedCall(word as u8),
             5 => Self::Sleeping,
             6 => Self::Any,
+            7 => Self::Input,
             _ => Self::Running,
         }
     }

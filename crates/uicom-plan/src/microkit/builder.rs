@@ -11,8 +11,9 @@ use uicom::platform::PoolParts;
 use super::check::{LayoutError, check, refuse};
 use super::layout::{Contents, End, Holder, Layout, Map, Region};
 use super::{
-    Clock, Console, DomainPlan, HEAP_ADDRESS, IDS, MAX_PHYS_VARS, PLAN_ADDRESS, Plan, PoolPlan,
-    Program, Record, RoutePlan, Runtime, STACK_GUARD, SlotPlan, Target, Timer, VirtioBus, Window,
+    Clock, Console, DomainPlan, HEAP_ADDRESS, IDS, MAX_PHYS_VARS, Mailbox, PLAN_ADDRESS, Plan,
+    PoolPlan, PowerControl, Program, Record, RoutePlan, Runtime, STACK_GUARD, SlotPlan, Target,
+    Timer, VirtioBus, Window,
 };
 use crate::System;
 use crate::boot::{PAGE_SIZE, Span};
@@ -33,7 +34,7 @@ impl Layout {
     pub fn new(system: &System, programs: &[Program], target: Target) -> Result<Self, LayoutError> {
         check(system, programs)?;
         let mut builder = Builder::new(system, programs, target);
-        builder.add_timer_and_console()?;
+        builder.add_own_devices()?;
         builder.add_domains()?;
         builder.add_windows()?;
         builder.add_routes()?;
@@ -75,6 +76,7 @@ impl<'a> Builder<'a> {
             windows: Vec::new(),
             timer_registers: 0,
             console_registers: 0,
+            power_register: 0,
             tsc_frequency: 0,
         };
         Self {
@@ -152,7 +154,7 @@ impl<'a> Builder<'a> {
         (self.layout.channels).push(ends.map(|(holder, id)| End { holder, id, pp }));
     }
 
-    fn add_timer_and_console(&mut self) -> Result<(), LayoutError> {
+    fn add_own_devices(&mut self) -> Result<(), LayoutError> {
         let target = self.layout.plan.target;
         match target.timer {
             Timer::ArmGeneric => {}
@@ -170,6 +172,15 @@ impl<'a> Builder<'a> {
             }
             Console::Ports(first) => self.layout.io_ports.push((Plan::CONSOLE, first, 8)),
             Console::Driver { pd } => self.add_driver(PdId(pd), Plan::CONSOLE)?,
+        }
+        match target.power {
+            None | Some(PowerControl::Psci) => {}
+            Some(PowerControl::Finisher(address)) => {
+                self.layout.plan.power_register = self.add_registers("power", address);
+            }
+            Some(PowerControl::Keyboard) => {
+                (self.layout.io_ports).push((Plan::POWER, PowerControl::KEYBOARD_PORT, 1));
+            }
         }
         if target.clock == Clock::MeasuredTsc {
             let maps = vec![reader(Holder::Supervisor)];
@@ -257,11 +268,12 @@ impl<'a> Builder<'a> {
         let status_words = self.system.connection_ids(pd);
         let mut add =
             |what, len, maps: &[Map]| self.add(name(what), len, Contents::Zeros, maps.into());
+        let mailbox = size_of::<Mailbox>() as u64;
         let record = size_of::<Record>() as u64 + 4 * u64::from(status_words);
         Ok(Runtime {
             stack: add("stack", spec.stack_size, &[writer(own), reader(parent)]),
             record: add("record", record, &[reader(own), writer(parent)]).start,
-            mailbox: add("mailbox", PAGE_SIZE, &[writer(own), writer(parent)]).start,
+            mailbox: add("mailbox", mailbox, &[writer(own), writer(parent)]).start,
             heap: Span {
                 len: spec.heap_size,
                 ..add("heap", spec.heap_size, &[writer(own)])

@@ -43,6 +43,11 @@ pub(super) fn check(system: &System, programs: &[Program]) -> Result<(), LayoutE
             let cause = "has a prebuilt program, whose variables a restart cannot reset";
             return refuse(system, pd, cause);
         }
+        if !is_uicom(pd) && spec.needs_runtime() {
+            let cause =
+                "has a prebuilt program, so it cannot have a watchdog, power or serial_input";
+            return refuse(system, pd, cause);
+        }
     }
     check_passive_callees(system, programs)?;
     let check_is_uicom = |pd, kind, name: &str| match is_uicom(pd) {

@@ -39,7 +39,7 @@ mod virtio;
 
 use core::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, Ordering::Relaxed};
 
-pub use self::target::{Clock, Console, Interrupt, Labels, Target, Timer};
+pub use self::target::{Clock, Console, Interrupt, Labels, PowerControl, Target, Timer};
 pub use self::virtio::VirtioBus;
 #[cfg(feature = "alloc")]
 pub use self::{
@@ -91,6 +91,8 @@ pub mod slot {
     pub const REPLY: u64 = 4;
     /// In a passive domain, the Endpoint of Microkit's monitor.
     pub const MONITOR: u64 = 5;
+    /// In a domain that has `smc`, the capability for secure monitor calls.
+    pub const SMC: u64 = 7;
 
     /// The Notification at the other end of a channel.
     pub const fn notification(id: u8) -> u64 {
@@ -194,6 +196,9 @@ impl Mailbox {
         self.activity.answer(0, Doing::Running, false, 0);
         self.activity.set_preemption(Preemption::None);
         self.activity.set_alarm(false);
+        self.activity.set_heap(0, 0);
+        self.activity.set_has_input(false);
+        self.activity.log.clear();
         self.alarms_set.store(0, Relaxed);
         self.request_len.store(0, Relaxed);
     }

@@ -30,6 +30,8 @@ pub struct Plan {
     pub timer_registers: u64,
     /// The same for the console.
     pub console_registers: u64,
+    /// The same for the control of power.
+    pub power_register: u64,
     /// For [`Clock::MeasuredTsc`](super::Clock::MeasuredTsc), where the frequency is, in MHz.
     pub tsc_frequency: u64,
 }
@@ -39,6 +41,8 @@ impl Plan {
     pub const TIMER: u8 = 60;
     /// The supervisor's id for its console's channel or ports.
     pub const CONSOLE: u8 = 61;
+    /// The supervisor's id for the port that resets a PC.
+    pub const POWER: u8 = 59;
 
     /// Reads what the layout put after the two sizes.
     pub fn from_bytes(bytes: &[u8]) -> Option<Self> {

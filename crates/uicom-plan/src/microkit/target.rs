@@ -20,6 +20,8 @@ pub struct Target {
     pub timer: Timer,
     /// Where the supervisor writes.
     pub console: Console,
+    /// How the supervisor resets the board or powers it off, if the system needs that.
+    pub power: Option<PowerControl>,
     /// Where virtio devices can be, if the board has such places.
     pub virtio: Option<VirtioBus>,
 }
@@ -40,6 +42,8 @@ pub struct Labels {
     pub port_in: [u64; 3],
     /// `X86IOPortOut8`, `16` and `32`.
     pub port_out: [u64; 3],
+    /// `ARMSMCCall`.
+    pub smc: u64,
 }
 
 impl Labels {
@@ -51,6 +55,7 @@ impl Labels {
             write_registers: find("TCBWriteRegisters"),
             suspend: find("TCBSuspend"),
             irq_ack: find("IRQAckIRQ"),
+            smc: find("ARMSMCCall"),
             port_in: ["X86IOPortIn8", "X86IOPortIn16", "X86IOPortIn32"].map(find),
             port_out: ["X86IOPortOut8", "X86IOPortOut16", "X86IOPortOut32"].map(find),
         }
@@ -114,6 +119,29 @@ pub enum Console {
         /// Its position in the system file.
         pd: u16,
     },
+}
+
+impl Console {
+    /// Whether the supervisor can read from it too.
+    pub fn has_input(self) -> bool {
+        matches!(self, Self::Pl011(_) | Self::Ns16550(_) | Self::Ports(_))
+    }
+}
+
+/// How the supervisor resets a board or powers it off.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum PowerControl {
+    /// Arm's PSCI, through secure monitor calls.
+    Psci,
+    /// SiFive's test finisher at this physical address, as on QEMU's RISC-V board.
+    Finisher(u64),
+    /// A PC's keyboard controller, which can only reset.
+    Keyboard,
+}
+
+impl PowerControl {
+    /// The keyboard controller's command port.
+    pub const KEYBOARD_PORT: u16 = 0x64;
 }
 
 /// The interrupt of a [`Timer`].

@@ -5,12 +5,13 @@ use core::iter;
 
 use crate::protocol::{Level, Refusal};
 use crate::report::Record;
+use crate::system::ProtectionDomain;
 
 /// The most frames of a backtrace.
 pub const MAX_FRAMES: usize = 32;
 /// The most lines of a panic's message or an error. The rest shares the last.
 const MAX_LINES: usize = 32;
-/// The most bytes that one log request can make the supervisor spend on repeating the sender's name.
+/// The most bytes that one record of a log can make the supervisor spend on repeating the sender's name.
 const MAX_PREFIX_BYTES: usize = 2048;
 
 /// Where a supervisor writes.
@@ -31,7 +32,7 @@ pub trait Console {
         self.line(format_args!("uicom: {text}"));
     }
 
-    /// Answers [`Request::Log`](crate::protocol::Request::Log).
+    /// Prints a record of a domain's log, under its name.
     fn log(&self, name: &str, level: Level, text: &str) {
         let level = match level {
             Level::Error => "error: ",
@@ -66,6 +67,14 @@ pub trait Console {
     fn say_cut_off(&self, name: &str, peer: &str, service: &str) {
         self.say(format_args!(
             "{name} has cut {peer} off from service {service:?} for misbehaving"
+        ));
+    }
+
+    /// Says that a domain has not fed its watchdog.
+    fn say_hung(&self, pd: &ProtectionDomain) {
+        let (name, time) = (&pd.name, pd.supervision.watchdog.unwrap_or_default());
+        self.say(format_args!(
+            "{name} hung: it has not fed its watchdog for {time:?}"
         ));
     }
 

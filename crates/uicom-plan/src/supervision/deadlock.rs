@@ -24,16 +24,12 @@ impl Blocker {
         match wait.doing {
             _ if wait.preemption == Preemption::Tasks => None,
             Doing::Connection(id) => Self::on(system, pd, id),
-            Doing::Channel(id) | Doing::ProtectedCall(id) => {
-                let mut channels = system.system().channels_of(pd);
-                let (_, other) = channels.find(|(own, _)| own.id == id)?;
-                Some(Self {
-                    pd: other.pd,
-                    connection: None,
-                    owes_call: false,
-                    by_handlers: matches!(wait.doing, Doing::Channel(_)),
-                })
-            }
+            Doing::Channel(id) | Doing::ProtectedCall(id) => Some(Self {
+                pd: system.channel_peer(pd, id)?,
+                connection: None,
+                owes_call: false,
+                by_handlers: matches!(wait.doing, Doing::Channel(_)),
+            }),
             _ => None,
         }
     }

@@ -13,9 +13,9 @@ use core::time::Duration;
 use uicom::internal::{Backlog, Posted};
 
 use super::flow::Flow;
-use super::{Finished, Queries, Run, Supervised, has};
+use super::outcome::{Finished, Outcome};
+use super::{Queries, Supervised, has};
 use crate::boot::{Doing, Preemption};
-use crate::report::Verdict;
 use crate::system::PdId;
 
 /// The first pause between looks. Later ones grow with the time that has passed.
@@ -41,6 +41,17 @@ pub(super) struct Drain {
 }
 
 impl Drain {
+    pub(super) fn new(now: Duration) -> Self {
+        Self {
+            began: now,
+            last_words_at: now,
+            due: now,
+            last: None,
+            seen: Marks::new(),
+            receivers: 0,
+        }
+    }
+
     /// Whether `pd` had work left at the last look, or has been sent some since.
     pub(super) fn has_work(&self, system: &impl Supervised, pd: PdId) -> bool {
         let is_new = |flow: Flow| {
@@ -69,30 +80,13 @@ impl Drain {
         });
         unfinished.collect()
     }
-}
 
-impl Run {
-    /// Ends the run once its messages have been dealt with, which is usually at once.
-    pub(super) fn begin_drain(&mut self, system: &impl Supervised) -> Result<(), Finished> {
-        if self.drain.is_some() {
-            return Ok(());
-        }
-        let now = system.now();
-        self.drain = Some(Drain {
-            began: now,
-            last_words_at: now,
-            due: now,
-            last: None,
-            seen: Marks::new(),
-            receivers: 0,
-        });
-        self.go_on_draining(system)
-    }
-
-    pub(super) fn go_on_draining(&mut self, system: &impl Supervised) -> Result<(), Finished> {
-        let Some(mut drain) = self.drain.take() else {
-            return Ok(());
-        };
+    /// Ends the run if its messages have been dealt with, or its time is up.
+    pub(super) fn look(
+        &mut self,
+        system: &impl Supervised,
+        outcome: &mut Outcome,
+    ) -> Result<(), Finished> {
         let (mut is_running_call, mut has_last_words) = (false, false);
         let mark = |flow: Flow| {
             let backlog = flow.backlog();
@@ -101,84 +95,55 @@ impl Run {
             has_last_words |= (runs || backlog.posted > 0) && system.is_down(flow.end.peer);
             (key(&flow), backlog.sent)
         };
-        drain.seen = Flow::all(system).map(mark).collect();
+        self.seen = Flow::all(system).map(mark).collect();
         let now = system.now();
         let has_lasted = |since, time| now.saturating_sub(since) >= time;
         let expired = match has_last_words {
-            true => has_lasted(drain.began, LIMIT),
-            false => has_lasted(drain.last_words_at, LIMIT),
+            true => has_lasted(self.began, LIMIT),
+            false => has_lasted(self.last_words_at, LIMIT),
         };
         if has_last_words {
-            (drain.last_words_at, drain.last) = (now, None);
+            (self.last_words_at, self.last) = (now, None);
         }
-        if drain.last.is_none() && (expired || has_lasted(drain.last_words_at, SETTLE)) {
-            drain.last = Some(drain.seen.clone());
+        if self.last.is_none() && (expired || has_lasted(self.last_words_at, SETTLE)) {
+            self.last = Some(self.seen.clone());
         }
         // Twice, since a message may move on from a connection that we have yet to look at, to one
         // that we have passed.
-        let mut left = drain.unfinished(system);
+        let mut left = self.unfinished(system);
         if left.is_empty() {
-            left = drain.unfinished(system);
+            left = self.unfinished(system);
         }
         // A server looks idle while its method waits for a future, or for a pool's buffer.
         if (left.is_empty() && !is_running_call) || expired {
-            return Err(match (left.is_empty(), drain.last) {
-                (true, None) => self.finish(system),
-                (true, Some(_)) => self.cut_drain_short(system),
+            return Err(match (left.is_empty(), &self.last) {
+                (true, None) => outcome.finish(system),
+                (true, Some(_)) => cut_short(system, outcome),
                 (false, _) => {
                     system.stop_all();
                     for (_, loss) in left {
-                        self.lose(system, loss, true);
+                        outcome.lose(system, loss, true);
                     }
-                    self.finish(system)
+                    outcome.finish(system)
                 }
             });
         }
-        drain.receivers = left.iter().fold(0, |mask, (pd, _)| mask | 1 << pd.0);
+        self.receivers = left.iter().fold(0, |mask, (pd, _)| mask | 1 << pd.0);
         let now = system.now();
-        drain.due = now + POLL.max(now.saturating_sub(drain.began) / 8);
-        self.drain = Some(drain);
+        self.due = now + POLL.max(now.saturating_sub(self.began) / 8);
         Ok(())
     }
+}
 
-    /// Ends the run now, and reports what is unread. That fails it only if the sender is down.
-    pub(super) fn cut_drain_short(&mut self, system: &impl Supervised) -> Finished {
-        system.stop_all();
-        for flow in Flow::all(system) {
-            if let Some(loss) = flow.unread(system) {
-                self.lose(system, loss, system.is_down(flow.end.peer));
-            }
-        }
-        self.finish(system)
-    }
-
-    /// Reports what `pd` has not read from one of its ends, as it closes that. Before the drain that
-    /// is its own choice, and does not fail the run.
-    pub fn report_unread_at_close(&mut self, system: &impl Supervised, pd: PdId, id: u16) {
-        // A sender that is still there learns of it from the connection.
-        let flow = Flow::to_end(system, pd, id).filter(Flow::sender_is_gone);
-        if let Some(loss) = flow.and_then(|flow| flow.unread(system)) {
-            self.lose(system, loss, self.drain.is_some());
+/// Ends the run now, and reports what is unread. That fails it only if the sender is down.
+pub(super) fn cut_short(system: &impl Supervised, outcome: &mut Outcome) -> Finished {
+    system.stop_all();
+    for flow in Flow::all(system) {
+        if let Some(loss) = flow.unread(system) {
+            outcome.lose(system, loss, system.is_down(flow.end.peer));
         }
     }
-
-    /// Reports what a domain has not read, as it ends. If it ended well, nothing else would fail the
-    /// run for a sender that has gone.
-    pub fn report_unread_at_end(&mut self, system: &impl Supervised, pd: PdId, ended_well: bool) {
-        for flow in Flow::all_to(system, pd) {
-            if let Some(loss) = flow.unread(system) {
-                let fails = flow.sender_is_gone() && (ended_well || self.drain.is_some());
-                self.lose(system, loss, fails);
-            }
-        }
-    }
-
-    fn lose(&mut self, system: &impl Supervised, loss: String, fails_the_run: bool) {
-        system.say(format_args!("{loss}"));
-        if fails_the_run {
-            self.fail(Verdict::Error, loss);
-        }
-    }
+    outcome.finish(system)
 }
 
 /// Whether the receiver waits for more work, and not for something that the last one needs.

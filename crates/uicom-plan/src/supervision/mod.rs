@@ -1,28 +1,38 @@
-//! What a supervisor decides, on any platform: restarts, deadlocks, and when and how a run ends.
+//! What a supervisor decides, on any platform: restarts, hangs, deadlocks, what to print, and when
+//! and how a run ends.
 //!
 //! A platform shows its protection domains and connections through [`Supervised`], and keeps one
-//! [`Run`]. A method that gives [`Finished`] has stopped every domain: report the verdict, and end.
+//! [`Run`]. A method that gives [`Finished`] has stopped every domain: [report](Finished::report) it, and end.
 //!
 //! | When | Call |
 //! |---|---|
 //! | The domains have been started | [`Run::start`] |
+//! | One starts again | [`Logs::restart`]; start it; [`Run::on_start`] |
 //! | One has ended, and has been stopped | [`Run::on_end`]; [`Run::report_unread_at_end`]; reclaim it; [`Run::after_end`] |
 //! | A parent stops its child | [`Run::report_unread_at_end`]; reclaim it; [`Run::finish_if_done`] |
 //! | One is about to close an end | [`Run::report_unread_at_close`] |
 //! | It is [`Run::due`] | [`Run::on_timer`] |
-//! | The tool has run out of patience | [`report_waits`] |
+//! | A line or a record is to be printed, or a domain reclaimed | [`Logs::flush`] first |
+//! | Bytes have arrived on the serial port | [`Run::on_input`] |
 
 mod broker;
 mod console;
 mod deadlock;
 mod drain;
 mod flow;
+mod input;
+mod logs;
+mod outcome;
+mod restarts;
 mod share;
 mod standstill;
+mod state;
 mod verdict;
 mod waits;
+mod watchdog;
 
 use alloc::string::String;
+use core::fmt::Arguments;
 use core::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use core::time::Duration;
 
@@ -30,12 +40,14 @@ use uicom::platform::Role;
 
 pub use self::broker::{Broker, Connection};
 pub use self::console::{Console, MAX_FRAMES, return_addresses};
+pub use self::logs::{LOG_DELAY, Logs};
+pub use self::outcome::Finished;
 pub use self::share::Ledger;
-pub use self::verdict::{Finished, Run};
-pub use self::waits::report_waits;
+pub use self::verdict::{Run, Stuck};
 use crate::System;
-use crate::boot::Activity;
+use crate::boot::{Activity, Doing};
 use crate::protocol::Ending;
+use crate::report::Power;
 use crate::system::{PdId, ServiceId};
 
 /// A running system, as its supervisor sees it.
@@ -43,8 +55,24 @@ pub trait Supervised: Console {
     /// Its description.
     fn system(&self) -> &System;
 
+    /// Reads the counter that the domains have as their clock.
+    fn ticks(&self) -> u64;
+
+    /// How long after the system's start the counter had this value.
+    fn time_of(&self, ticks: u64) -> Duration;
+
     /// The time since it started.
-    fn now(&self) -> Duration;
+    fn now(&self) -> Duration {
+        self.time_of(self.ticks())
+    }
+
+    /// Prints a line that was written at `time`, at once. [`Console::line`] flushes the logs first.
+    fn print(&self, time: Duration, text: Arguments);
+
+    /// How the supervisor's time is shared out, if it takes that from the domains.
+    fn ledger(&self) -> Option<&Ledger> {
+        None
+    }
 
     /// Whether `pd` runs.
     fn life(&self, pd: PdId) -> Life;
@@ -61,8 +89,34 @@ pub trait Supervised: Console {
     /// The service of the listener with this number. Numbers are given out from zero.
     fn listener(&self, pd: PdId, number: u8) -> Option<ServiceId>;
 
-    /// Sets the [probe](crate::boot::BootRecord::probe) of `pd`, if it runs, and may wake it.
-    fn probe(&self, pd: PdId, probe: u32, wake: bool);
+    /// Sets the [probe](crate::boot::BootRecord::probe) of `pd`, if it runs.
+    fn probe(&self, pd: PdId, probe: u32);
+
+    /// Has `pd` look for work, if it runs.
+    fn wake(&self, pd: PdId);
+
+    /// How many times `pd` has been restarted.
+    fn restarts(&self, pd: PdId) -> u32;
+
+    /// The most bytes of its stack that `pd` has used, if that is known.
+    fn stack_used(&self, pd: PdId) -> Option<u64>;
+
+    /// The bytes of its heap that `pd` uses, and the most that it has, if that is known.
+    fn heap_used(&self, pd: PdId) -> Option<(u64, u64)> {
+        self.activity(pd).map(Activity::heap)
+    }
+
+    /// For how long `pd` has run, if the platform keeps count.
+    fn processor_time(&self, pd: PdId) -> Option<Duration> {
+        let _ = pd;
+        None
+    }
+
+    /// Why the machine cannot do this, if it cannot.
+    fn obstacle_to(&self, power: Power) -> Option<&'static str> {
+        let _ = power;
+        None
+    }
 
     /// Stops every domain for good, and leaves its memory as it is.
     fn stop_all(&self);
@@ -151,6 +205,17 @@ trait Queries: Supervised {
 
     fn is_down(&self, pd: PdId) -> bool {
         matches!(self.life(pd), Life::Down(_))
+    }
+
+    /// Whether `pd` says that it is not blocked.
+    fn runs(&self, pd: PdId) -> bool {
+        (self.activity(pd)).is_some_and(|activity| activity.doing() == Doing::Running)
+    }
+
+    /// Who holds the other end of the channel that `pd` has under this id.
+    fn channel_peer(&self, pd: PdId, id: u8) -> Option<PdId> {
+        let mut channels = self.system().channels_of(pd);
+        channels.find_map(|(own, other)| (own.id == id).then_some(other.pd))
     }
 
     fn pds(&self) -> impl Iterator<Item = PdId> {

@@ -5,6 +5,7 @@
 
 use alloc::vec;
 use alloc::vec::Vec;
+use core::cell::Cell;
 use core::time::Duration;
 
 use crate::system::PdId;
@@ -28,15 +29,15 @@ pub struct Ledger {
     accounts: Vec<Account>,
 }
 
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Default)]
 struct Account {
     /// When the time charged so far will have been earned.
-    paid_up: u64,
+    paid_up: Cell<u64>,
 }
 
 impl Account {
-    fn charge(&mut self, began: u64, cost: u64) {
-        self.paid_up = self.paid_up.max(began) + cost;
+    fn charge(&self, began: u64, cost: u64) {
+        self.paid_up.update(|time| time.max(began) + cost);
     }
 }
 
@@ -53,16 +54,16 @@ impl Ledger {
     }
 
     /// Charges `pd` for work that began then, and took so many ticks.
-    pub fn charge(&mut self, pd: PdId, began: u64, ticks: u64) {
+    pub fn charge(&self, pd: PdId, began: u64, ticks: u64) {
         let cost = (ticks + self.waking) * PARTS;
         self.total.charge(began, cost);
         // Capped, so that the shares grow back soon after a rush.
-        self.total.paid_up = self.total.paid_up.min(began + 2 * self.burst);
+        (self.total.paid_up).update(|time| time.min(began + 2 * self.burst));
         // A domain may take the whole part until the supervisor is overloaded. Then it is shared.
-        let sharers = match self.total.paid_up > began + self.burst {
+        let sharers = match self.total.paid_up.get() > began + self.burst {
             false => 1,
             true => {
-                let is_active = |account: &&Account| account.paid_up + self.burst > began;
+                let is_active = |account: &&Account| account.paid_up.get() + self.burst > began;
                 self.accounts.iter().filter(is_active).count().max(1) as u64
             }
         };
@@ -71,7 +72,10 @@ impl Ledger {
 
     /// When `pd` may next be served, if it is over its share at `now`.
     pub fn turn_of(&self, pd: PdId, now: u64) -> Option<u64> {
-        let turn = self.accounts[pd.index()].paid_up.saturating_sub(self.burst);
+        let turn = self.accounts[pd.index()]
+            .paid_up
+            .get()
+            .saturating_sub(self.burst);
         (turn > now).then_some(turn + self.slack)
     }
 }
@@ -86,7 +90,7 @@ mod tests {
     /// Serves domains in turn for ten seconds. Each asks for `cost`, then rests after its reply.
     /// Gives the time spent on each, and how often each was held.
     fn simulate(askers: &[(u64, u64)]) -> Vec<(u64, u32)> {
-        let mut ledger = Ledger::new(|time| time.as_micros() as u64, askers.len());
+        let ledger = Ledger::new(|time| time.as_micros() as u64, askers.len());
         let (mut asks_at, mut results) = (vec![0; askers.len()], vec![(0, 0); askers.len()]);
         let mut now = SECOND;
         while now < 11 * SECOND {

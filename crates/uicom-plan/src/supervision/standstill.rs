@@ -127,7 +127,10 @@ impl Watch {
         // Domains that spin answer without being rung.
         self.probe = self.probe.wrapping_add(1);
         for pd in system.pds() {
-            system.probe(pd, self.probe, has(suspects, pd));
+            system.probe(pd, self.probe);
+            if has(suspects, pd) {
+                system.wake(pd);
+            }
         }
         let pause = if suspects == 0 { PERIOD } else { PROBE_PERIOD };
         self.due = Some(system.now() + pause);
@@ -165,7 +168,8 @@ impl Watch {
                     neighbours, wait, ..
                 } = self.domains[pd.index()];
                 let has_interrupts = !spec[pd].irqs.is_empty() || !spec[pd].devices.is_empty();
-                let by_itself = has_interrupts || wait.is_some_and(|it| it.alarm);
+                let by_itself =
+                    spec[pd].serial_input || has_interrupts || wait.is_some_and(|it| it.alarm);
                 !by_itself && neighbours & !wholes == 0
             };
             let next_mains = system.mask(|pd| match blockers[pd.index()] {

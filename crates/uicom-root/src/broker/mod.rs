@@ -19,7 +19,7 @@ use uicom_plan::System;
 use uicom_plan::boot::Status;
 use uicom_plan::needs::Needs;
 use uicom_plan::protocol::{self, Ending, Listener, Refusal};
-use uicom_plan::supervision::{self, Link};
+use uicom_plan::supervision::{self, Console, Link};
 use uicom_plan::system::{PdId, ServiceId};
 
 use self::doorbell::must_interrupt;
@@ -29,7 +29,6 @@ use self::quota::{Load, Tally};
 use self::route::{Route, Side};
 use crate::domain::{Domain, Instance, State};
 use crate::error::{BootError, Building};
-use crate::machine::console::say;
 use crate::memory::{self, Frames};
 use crate::pool::Sweeper;
 use crate::root::Root;
@@ -226,7 +225,9 @@ impl Root {
             (Ok(_), Err(status)) => self.sever(server, id, status),
             (Err(cause), _) => {
                 let (server, name) = (self[server].name(), self[client].name());
-                say!("{server} cannot accept a connection from {name}: {cause}");
+                self.say(format_args!(
+                    "{server} cannot accept a connection from {name}: {cause}"
+                ));
                 if let Ok(client_id) = client_end {
                     self.sever(client, client_id, Status::Closed);
                 }

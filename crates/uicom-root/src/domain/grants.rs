@@ -23,7 +23,9 @@ pub(super) fn fill(cspace: &CSpace, root: &Root, domain: &Domain) -> Result<(), 
         let badge = Sender { pd, faulting }.badge();
         cspace.grant(slot, root.endpoint.cap(), CapRights::WRITE_GRANT, badge);
     }
-    cspace.copy(slot::TIMER, root.timer.endpoint_for(pd));
+    let (endpoint, log_doorbell) = root.timer.capabilities_for(pd);
+    cspace.copy(slot::TIMER, endpoint);
+    cspace.copy(slot::LOG, log_doorbell);
     cspace.grant(slot::WAKE, domain.wake.cap(), CapRights::READ_WRITE, 0);
     cspace.grant(slot::REST, domain.rest.cap(), CapRights::READ_WRITE, 0);
     if is_rung_by(system, pd, Doorbell::Endpoint) {
@@ -85,6 +87,13 @@ fn grant_call(cspace: &CSpace, own: ChannelEnd, callee: &Domain, other: ChannelE
     );
 }
 
+impl Domain {
+    /// Whether a thread that has these registers is in a system call, or about to make one.
+    pub(crate) fn is_at_system_call(&self, registers: &UserContext) -> bool {
+        (self.program.bytes_at(registers.rip)).starts_with(SYSCALL_INSTRUCTION)
+    }
+}
+
 impl Root {
     /// The interrupts whose IRQHandlers `domain` gets, each with its channel id.
     pub(crate) fn interrupts<'a>(
@@ -144,11 +153,7 @@ fn fail_call(domain: &Domain, thread: cap::Tcb, slot: u64) {
     };
     // A reply overwrites RDI, so a call that has been answered does not match.
     let is_calling = |registers: &UserContext| {
-        (registers.rdx as i64, registers.rdi) == (CALL, slot)
-            && domain
-                .program
-                .bytes_at(registers.rip)
-                .starts_with(SYSCALL_INSTRUCTION)
+        (registers.rdx as i64, registers.rdi) == (CALL, slot) && domain.is_at_system_call(registers)
     };
     // Suspending would repeat any other Call, so look first.
     if !is_calling(&read(false)) {

@@ -8,7 +8,9 @@ use core::{array, mem};
 
 use sel4_abi::{Badge, CapRights, ObjectBlueprint, TcbConfig, UserContext, cap, cap_type};
 use uicom_plan::System;
-use uicom_plan::boot::{Activity, BootRecord, Name, ROOT_LINE, Span, Status, THREADS, Uintr, slot};
+use uicom_plan::boot::{
+    Activity, BootRecord, Name, PAGE_SIZE, ROOT_LINE, Span, Status, THREADS, Uintr, slot,
+};
 use uicom_plan::needs::MIN_HANDLER_STACK;
 use uicom_plan::protocol::{Doorbell, MAX_STACK_BYTES, Refusal};
 use uicom_plan::system::{PdId, RUNTIME_WINDOW, ServiceId, USER_TOP};
@@ -26,7 +28,7 @@ use crate::share::HeldReplies;
 
 /// The status words follow the boot record, on cache lines of their own.
 const STATUS_OFFSET: u64 = size_of::<BootRecord>().next_multiple_of(64) as u64;
-/// One page holds each thread's IPC buffer, and then the [`Activity`].
+/// One mapping holds each thread's IPC buffer, and then the [`Activity`].
 const IPC_BUFFER_SIZE: u64 = 1024;
 const ACTIVITY_OFFSET: u64 = THREADS as u64 * IPC_BUFFER_SIZE;
 
@@ -317,6 +319,19 @@ impl Instance {
             .into_iter()
             .chain(handlers.map(|stack| (stack, "handler stack")))
             .chain(self.asked_stacks.iter().map(|stack| (stack, "task stack")))
+    }
+
+    /// The most bytes of the main thread's stack that have been used. It started as zeros.
+    pub(crate) fn stack_used(&self) -> u64 {
+        let (frames, len) = (self.stacks[0].frames(), self.stacks[0].span().len);
+        let lowest = (0..len).step_by(PAGE_SIZE as usize).find_map(|offset| {
+            let index = frames
+                .read_page(offset)
+                .iter()
+                .position(|&word| word != 0)?;
+            Some(offset + 8 * index as u64)
+        });
+        len - lowest.unwrap_or(len)
     }
 
     pub(crate) fn map_stack(&mut self, len: u64) -> Result<Span, Refusal> {

@@ -28,7 +28,12 @@ impl Clock {
 
     /// The time since the epoch.
     pub(crate) fn elapsed(self) -> Duration {
-        let ticks = now().saturating_sub(self.epoch);
+        self.time_of(now())
+    }
+
+    /// How long after the epoch the counter had this value.
+    pub(crate) fn time_of(self, ticks: u64) -> Duration {
+        let ticks = ticks.saturating_sub(self.epoch);
         let nanos = u128::from(ticks % self.hz) * 1_000_000_000 / u128::from(self.hz);
         Duration::new(ticks / self.hz, nanos as u32)
     }

@@ -2,12 +2,15 @@
 
 use core::fmt::{self, Write};
 use core::sync::atomic::{AtomicU8, AtomicU16, AtomicU64, Ordering::Relaxed};
+use core::time::Duration;
 
 use uicom_plan::System;
-use uicom_plan::report::{Record, Text};
+use uicom_plan::report::{Record, Stamp, Text};
 use uicom_plan::supervision::Console;
 
+use super::clock::Clock;
 use super::{port_in, port_out};
+use crate::local::Local;
 
 // The registers of a 16550, and their bits.
 const DATA: u16 = 0;
@@ -34,6 +37,8 @@ static BASE: AtomicU16 = AtomicU16::new(0x3f8);
 static BUILD: AtomicU64 = AtomicU64::new(0);
 /// How many bytes the FIFO is known to have room for.
 static ROOM: AtomicU8 = AtomicU8::new(0);
+/// Present if lines start with their time.
+static CLOCK: Local<Option<Clock>> = Local::new(None);
 
 /// Sets the port to 115,200 baud.
 pub(crate) fn init(system: &System) {
@@ -54,16 +59,30 @@ pub(crate) fn init(system: &System) {
     }
 }
 
+pub(crate) fn add_timestamps(clock: Clock) {
+    CLOCK.with(|own| *own = Some(clock));
+}
+
+/// Prints a line that was written at `time`, or else now.
+pub(crate) fn print(time: Option<Duration>, text: fmt::Arguments) {
+    let clock = CLOCK.with(|clock| *clock);
+    let stamp = Stamp(clock.map(|clock| time.unwrap_or_else(|| clock.elapsed())));
+    let _ = write!(Port, "{stamp}{}\r\n", Text(text));
+}
+
 pub(crate) fn interrupt_on_receive() {
     port_out(BASE.load(Relaxed) + INTERRUPTS, ON_RECEIVE);
 }
 
 /// The bytes that have arrived; at most a FIFO's worth, since a missing port always has more.
 pub(crate) fn received() -> impl Iterator<Item = u8> {
-    let base = BASE.load(Relaxed);
-    (0..FIFO_SIZE)
-        .take_while(move |_| port_in(base + LINE_STATUS) & RECEIVED != 0)
-        .map(move |_| port_in(base + DATA))
+    let (base, mut bytes) = (BASE.load(Relaxed), [0; FIFO_SIZE as usize]);
+    // The interrupt is an edge, so it has to be raised anew for whatever is left.
+    port_out(base + INTERRUPTS, 0);
+    let places = (bytes.iter_mut()).take_while(|_| port_in(base + LINE_STATUS) & RECEIVED != 0);
+    let len = places.map(|byte| *byte = port_in(base + DATA)).count();
+    interrupt_on_receive();
+    bytes.into_iter().take(len)
 }
 
 /// Prints a line of the root's own.
@@ -77,12 +96,12 @@ macro_rules! say {
 }
 pub(crate) use say;
 
-/// The port reports no errors.
+/// The port, without regard to what waits in the domains' logs. It reports no errors.
 pub(crate) struct Serial;
 
 impl Console for Serial {
     fn line(&self, text: fmt::Arguments) {
-        let _ = write!(Port, "{}\r\n", Text(text));
+        print(None, text);
     }
 
     fn record(&self, record: Record) {

@@ -1,8 +1,10 @@
 //! The CPU's features, the interrupt vectors, and the devices that the root keeps for itself.
 
+mod acpi;
 pub(crate) mod clock;
 pub(crate) mod console;
 pub(crate) mod interrupt;
+pub(crate) mod power;
 pub(crate) mod uintr;
 
 use sel4_abi::BootInfo;

@@ -166,6 +166,15 @@ impl Frames {
         self.with_frame(offset, |at, _| unsafe { at.cast::<u64>().read_volatile() })
     }
 
+    /// The page at `offset`, which is aligned. Its owner may be writing it meanwhile.
+    pub(crate) fn read_page(&self, offset: u64) -> [u64; SMALL as usize / 8] {
+        assert!(offset.is_multiple_of(SMALL));
+        self.with_frame(offset, |at, _| {
+            // SAFETY: an aligned page lies within its frame, which is mapped.
+            core::array::from_fn(|index| unsafe { at.cast::<u64>().add(index).read_volatile() })
+        })
+    }
+
     /// Calls `f` with the address of the byte at `offset`, and the bytes left in its frame.
     fn with_frame<R>(&self, offset: u64, f: impl FnOnce(*mut u8, usize) -> R) -> R {
         let (frame, size) = self.frame_at(offset);

@@ -32,6 +32,8 @@ const PRIORITY: u8 = u8::MAX;
 const STACK_SIZE: u64 = 32 << 10;
 /// The badge of the main thread's messages. A protection domain's is one more than its id.
 const MAIN: Badge = 1 << 8;
+/// The alarm's bit in the thread's Notification. Each bit above is the doorbell of a domain's log.
+const ALARM: Badge = 1;
 
 /// A bit for each protection domain that has sent the timer thread something other than a request.
 static OFFENDERS: AtomicU64 = AtomicU64::new(0);
@@ -50,8 +52,8 @@ enum Order {
 /// The main thread's handle on the timer thread, which runs for ever.
 pub(crate) struct Timer {
     own: Slot,
-    /// For each protection domain, what its capability to the timer thread is a copy of.
-    endpoints: Vec<cap::Endpoint>,
+    /// For each protection domain, what its capabilities to the timer thread are copies of.
+    capabilities: Vec<(cap::Endpoint, cap::Notification)>,
     /// When the main thread will be woken.
     due: u64,
 }
@@ -70,13 +72,13 @@ impl Timer {
         let tcb: Object<cap_type::Tcb> = Object::new(ObjectBlueprint::TCB)?;
         let private = |len| own_space.place(Frames::zeroed(len)?.into(), Access::WRITE);
         let (stack, ipc_page) = (private(STACK_SIZE)?, private(PAGE_SIZE)?);
-        interrupt.signal(alarm.cap(), 1)?;
+        interrupt.signal(alarm.cap(), ALARM)?;
 
-        let client = |domain| Client::new(domain, endpoint.cap());
+        let client = |domain| Client::new(domain, endpoint.cap(), alarm.cap());
         let clients: Vec<_> = domains.iter().map(client).collect::<Result<_, _>>()?;
         let timer = Self {
             own: Slot::minted(endpoint.cap(), CapRights::WRITE_GRANT, MAIN)?,
-            endpoints: clients.iter().map(Client::endpoint).collect(),
+            capabilities: clients.iter().map(Client::capabilities).collect(),
             due: NEVER,
         };
         let thread = Thread::new(clock, interrupt, endpoint.cap(), wake_main, clients)?;
@@ -108,9 +110,9 @@ impl Timer {
         Ok(timer)
     }
 
-    /// The capability of which `pd` gets a copy.
-    pub(crate) fn endpoint_for(&self, pd: PdId) -> cap::Endpoint {
-        self.endpoints[pd.index()]
+    /// The capabilities of which `pd` gets copies: for its requests, and for its log's doorbell.
+    pub(crate) fn capabilities_for(&self, pd: PdId) -> (cap::Endpoint, cap::Notification) {
+        self.capabilities[pd.index()]
     }
 
     /// Has the main thread woken by about `time`. It may be woken sooner, and then asks again.

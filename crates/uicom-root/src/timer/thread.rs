@@ -9,13 +9,13 @@ use core::time::Duration;
 
 use sel4_abi::{Badge, CapRights, Message, cap};
 use uicom_plan::protocol::{self, MIN_TICK, REQUEST_LABEL, Request};
-use uicom_plan::supervision::Ledger;
+use uicom_plan::supervision::{LOG_DELAY, Ledger};
 use uicom_plan::system::PdId;
 use zerocopy::IntoBytes;
 
 use super::alarms::Alarms;
 use super::turns::Turns;
-use super::{MAIN, NEVER, OFFENDERS, Order};
+use super::{ALARM, MAIN, NEVER, OFFENDERS, Order};
 use crate::domain::Domain;
 use crate::error::Exhausted;
 use crate::machine::clock::{self, Clock};
@@ -27,6 +27,8 @@ use crate::share::HeldReplies;
 /// What an alarm costs beyond a request, and this thread cannot time: the interrupt, and the switches
 /// from and to the thread that it finds.
 const INTERRUPTING: Duration = Duration::from_micros(30);
+/// The most doorbells of one log between two wake-ups of the main thread, which asks for one each time.
+const MAX_LOG_RINGS: u8 = 4;
 
 /// A protection domain, as the timer thread knows it.
 pub(super) struct Client {
@@ -37,11 +39,19 @@ pub(super) struct Client {
     rest: cap::Notification,
     /// The timer thread's Endpoint, with this domain's badge.
     endpoint: Slot,
+    /// The timer thread's Notification, with this domain's badge.
+    log_doorbell: Slot,
+    /// How often it has rung that since the main thread was last woken.
+    log_rings: u8,
     is_on_core_0: bool,
 }
 
 impl Client {
-    pub(super) fn new(domain: &Domain, endpoint: cap::Endpoint) -> Result<Self, Exhausted> {
+    pub(super) fn new(
+        domain: &Domain,
+        endpoint: cap::Endpoint,
+        notification: cap::Notification,
+    ) -> Result<Self, Exhausted> {
         let badge = Badge::from(domain.id.0) + 1;
         Ok(Self {
             alarms: Alarms::default(),
@@ -53,12 +63,14 @@ impl Client {
             )?,
             rest: domain.rest.cap(),
             endpoint: Slot::minted(endpoint, CapRights::WRITE_GRANT, badge)?,
+            log_doorbell: Slot::minted(notification, CapRights::WRITE, 2 << domain.id.0)?,
+            log_rings: 0,
             is_on_core_0: domain.spec.cpu == 0,
         })
     }
 
-    pub(super) fn endpoint(&self) -> cap::Endpoint {
-        self.endpoint.cap()
+    pub(super) fn capabilities(&self) -> (cap::Endpoint, cap::Notification) {
+        (self.endpoint.cap(), self.log_doorbell.cap())
     }
 
     fn next(&self) -> u64 {
@@ -73,6 +85,9 @@ pub(super) struct Thread {
     endpoint: cap::Endpoint,
     wake_main: Slot,
     main_due: u64,
+    /// When to wake the main thread for a log.
+    log_due: u64,
+    log_delay: u64,
     clients: Vec<Client>,
     /// Apart from the main thread's, so that a domain's costly requests do not cost it its alarms.
     ledger: Ledger,
@@ -96,6 +111,8 @@ impl Thread {
             endpoint,
             wake_main,
             main_due: NEVER,
+            log_due: NEVER,
+            log_delay: clock.ticks(LOG_DELAY),
             ledger: Ledger::new(|time| clock.ticks(time), clients.len()),
             clients,
             turns: Turns::new(clock),
@@ -109,7 +126,12 @@ impl Thread {
         loop {
             let message = self.endpoint.recv();
             match (message.is_ipc(), message.badge()) {
-                (false, _) => self.on_alarm(),
+                (false, badge) => {
+                    if badge & ALARM != 0 {
+                        self.on_alarm();
+                    }
+                    self.on_logs(badge >> 1);
+                }
                 (true, MAIN) => self.obey(&message),
                 (true, badge) => {
                     let pd = PdId(badge as u16 - 1);
@@ -134,12 +156,13 @@ impl Thread {
         let began = clock::now();
         self.set_for = NEVER;
         self.turns.advance(began);
-        if self.main_due <= began {
-            self.main_due = NEVER;
+        if self.main_due.min(self.log_due) <= began {
+            (self.main_due, self.log_due) = (NEVER, NEVER);
+            self.clients.iter_mut().for_each(|it| it.log_rings = 0);
             cap::Notification::signal(self.wake_main.cap());
         }
         let pds = (0..self.clients.len() as u16).map(PdId);
-        let (mut served, mut next) = (0u64, self.main_due);
+        let (mut served, mut next) = (0u64, self.main_due.min(self.log_due));
         for pd in pds.clone() {
             if self.clients[pd.index()].held.send_if_due(began) | self.ring(pd, began) {
                 served |= 1 << pd.0;
@@ -151,6 +174,22 @@ impl Thread {
         for pd in pds.filter(|pd| served >> pd.0 & 1 == 1) {
             let share = ticks / u64::from(served.count_ones());
             self.ledger.charge(pd, began, share);
+        }
+    }
+
+    /// The domains in this mask have begun to log. On core 0 their call waits for this, so the
+    /// printing is left for later.
+    fn on_logs(&mut self, mut domains: u64) {
+        while domains != 0 {
+            let pd = PdId(domains.trailing_zeros() as u16);
+            domains &= domains - 1;
+            let rings = &mut self.clients[pd.index()].log_rings;
+            *rings = rings.saturating_add(1);
+            if *rings > MAX_LOG_RINGS {
+                self.expel(pd);
+            }
+            self.log_due = self.log_due.min(clock::now() + self.log_delay);
+            self.wake_by(self.log_due);
         }
     }
 
@@ -176,7 +215,7 @@ impl Thread {
             self.main_due = word;
         } else if label == Order::Forget as u64 {
             let client = &mut self.clients[word as usize];
-            client.alarms = Alarms::default();
+            (client.alarms, client.log_rings) = (Alarms::default(), 0);
             // Its threads no longer wait, so this only frees the places.
             client.held.send_if_due(NEVER);
             OFFENDERS.fetch_and(!(1 << word), Relaxed);
@@ -212,11 +251,13 @@ impl Thread {
         Some(())
     }
 
-    /// Has the main thread end `pd`. Its capability goes first, or a flood would keep that thread
+    /// Has the main thread end `pd`. Its capabilities go first, or a flood would keep that thread
     /// from running.
     fn expel(&mut self, pd: PdId) {
-        let endpoint = self.clients[pd.index()].endpoint.path();
-        endpoint.revoke().expect("the slot exists");
+        let client = &self.clients[pd.index()];
+        for slot in [&client.endpoint, &client.log_doorbell] {
+            slot.path().revoke().expect("the slot exists");
+        }
         OFFENDERS.fetch_or(1 << pd.0, Relaxed);
         cap::Notification::signal(self.wake_main.cap());
         self.wake_by(NEVER);

@@ -1,5 +1,7 @@
 //! The consoles that the supervisor can drive. It polls them, and keeps the firmware's settings.
 
+use alloc::vec::Vec;
+
 use uicom_microkit_abi::{self as abi, Cap};
 use uicom_plan::microkit::{Console as Kind, Plan, slot};
 
@@ -19,6 +21,8 @@ mod pl011 {
 
 mod ns16550 {
     pub(super) const DATA: usize = 0;
+    pub(super) const FIFO_CONTROL: usize = 2;
+    pub(super) const FIFOS_ON: u32 = 0x01;
     pub(super) const LINE_CONTROL: usize = 3;
     pub(super) const DIVISOR_LATCH: u32 = 0x80;
     pub(super) const EIGHT_BITS_NO_PARITY: u32 = 0x03;
@@ -46,6 +50,7 @@ impl Console {
                 console.set(0, 1);
                 console.set(1, 0);
                 console.set(ns16550::LINE_CONTROL, ns16550::EIGHT_BITS_NO_PARITY);
+                console.set(ns16550::FIFO_CONTROL, ns16550::FIFOS_ON);
             }
             _ => {}
         }
@@ -74,20 +79,14 @@ impl Console {
         }
     }
 
-    pub(super) fn has_input(&self) -> bool {
-        matches!(
-            self.0.target.console,
-            Kind::Pl011(_) | Kind::Ns16550(_) | Kind::Ports(_)
-        )
-    }
-
-    /// Reads what has arrived, and says whether `wanted` is in it.
-    pub(super) fn has_received(&self, wanted: u8) -> bool {
-        let has_byte = || match self.0.target.console {
+    /// Reads what has arrived, from a console that [has input](Kind::has_input).
+    pub(super) fn received(&self) -> Vec<u8> {
+        let has_byte = |_: &usize| match self.0.target.console {
             Kind::Pl011(_) => self.get(pl011::FLAGS) & pl011::NOTHING_RECEIVED == 0,
             _ => self.get(ns16550::LINE_STATUS) & ns16550::RECEIVED != 0,
         };
-        ((0..FIFO_SIZE).take_while(|_| has_byte())).any(|_| self.get(pl011::DATA) as u8 == wanted)
+        let bytes = (0..FIFO_SIZE).take_while(has_byte);
+        bytes.map(|_| self.get(pl011::DATA) as u8).collect()
     }
 
     fn wait_for_room(&self) {

@@ -3,22 +3,26 @@
 mod console;
 #[cfg(uicom_microkit)]
 mod entry;
+mod power;
 mod timer;
 
 use core::time::Duration;
 
 use uicom_microkit_abi::{self as abi, Cap, MAX_WORDS, REGISTERS};
 use uicom_plan::microkit::{CHILD_BADGE, Clock, MAX_PHYS_VARS, Plan, slot};
-use uicom_plan::report::{ASK_WAITS, Record};
-use uicom_plan::supervision::{Console as _, Finished, report_waits};
+use uicom_plan::supervision::Finished;
 
 use self::console::Console;
 use self::timer::Timer;
 use crate::machine::{Machine, Registers};
 use crate::supervisor::Supervisor;
 
-/// How often to look for the tool's question on the console, which spares it an interrupt.
-const INPUT_PERIOD: Duration = Duration::from_millis(250);
+/// How often to look for a key on the console, which spares it an interrupt.
+const KEY_PERIOD: Duration = Duration::from_millis(250);
+/// The same, if a domain reads the console.
+const INPUT_PERIOD: Duration = Duration::from_millis(10);
+/// The same, just after a byte: less than the time in which a FIFO fills at 115,200 baud.
+const BURST_PERIOD: Duration = Duration::from_millis(1);
 
 pub(crate) struct Board {
     plan: &'static Plan,
@@ -113,10 +117,13 @@ pub(crate) fn run(board: Board) -> ! {
     // SAFETY: whoever made the board says that this is the supervisor of its plan.
     let timer = unsafe { Timer::new(board.plan, board.ticks_per_second) };
     let mut supervisor = Supervisor::new(board.plan, board);
-    let Err(Finished { verdict, reason }) = serve(&mut supervisor, timer);
-    let reason = &reason;
-    uicom_plan::profiler::end();
-    supervisor.record(Record::Exit { verdict, reason });
+    let Err(end) = serve(&mut supervisor, timer);
+    end.report(&supervisor);
+    if let Some(power) = end.power {
+        // SAFETY: as above.
+        unsafe { power::apply(supervisor.plan, power, supervisor.machine.ticks_per_second) };
+        Finished::ignored(power).report(&supervisor);
+    }
     halt()
 }
 
@@ -131,16 +138,21 @@ fn serve(
     mut timer: Timer,
 ) -> Result<core::convert::Infallible, Finished> {
     let input = cap(slot::INPUT);
-    let input_period = supervisor.ticks_in(INPUT_PERIOD);
-    let mut next_input = supervisor.machine.console.has_input().then_some(0);
+    let slowest = (supervisor.plan.system.serial_reader()).map_or(KEY_PERIOD, |_| INPUT_PERIOD);
+    let mut period = slowest;
+    let mut next_input = supervisor.plan.target.console.has_input().then_some(0);
     supervisor.start()?;
     loop {
         supervisor.on_time()?;
         if next_input.is_some_and(|due| due <= abi::ticks()) {
-            next_input = Some(abi::ticks() + input_period);
-            if supervisor.machine.console.has_received(ASK_WAITS) {
-                return Err(report_waits(supervisor));
-            }
+            let bytes = supervisor.machine.console.received();
+            period = if bytes.is_empty() {
+                slowest.min(2 * period)
+            } else {
+                BURST_PERIOD
+            };
+            next_input = Some(abi::ticks() + supervisor.ticks_in(period));
+            supervisor.run.borrow_mut().on_input(supervisor, bytes)?;
         }
         if let Some(due) = supervisor.due().into_iter().chain(next_input).min() {
             timer.wake_by(due);

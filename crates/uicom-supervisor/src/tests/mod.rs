@@ -1,5 +1,6 @@
 //! The layout and the supervisor's decisions, with no kernel.
 
+mod logs;
 mod rig;
 
 use std::sync::atomic::Ordering::Relaxed;
@@ -10,7 +11,7 @@ use uicom_microkit_abi::{REGISTERS, register};
 use uicom_plan::boot::{Doing, Preemption, Span, Status};
 use uicom_plan::device::{Found, VIRTIO_BLOCK, VIRTIO_NET};
 use uicom_plan::microkit::{Holder, READY_LABEL, Start, slot};
-use uicom_plan::protocol::{End, Ending, Frame, Level, Listener, REQUEST_LABEL, Refusal, Request};
+use uicom_plan::protocol::{End, Ending, Frame, Listener, REQUEST_LABEL, Refusal, Request};
 use uicom_plan::report::Verdict;
 use uicom_plan::system::{Channel, ChannelEnd, PdId, Policy};
 
@@ -307,8 +308,8 @@ fn an_alarm_is_given_once_and_does_not_wait_for_a_line() {
     assert_eq!(rig.0.due(), Some(due));
     rig.pass(Duration::from_micros(2));
     assert!(!rig.was_notified(SERVER));
-    let (level, text) = (Level::Info, "a line");
-    rig.ask::<()>(CLIENT, Request::Log { level, text }).unwrap();
+    rig.log(CLIENT, "a line");
+    assert_eq!(rig.ask(CLIENT, Request::FlushLog), Ok(true));
     assert!(rig.was_notified(SERVER));
     rig.pass(BACKOFF);
     assert!(!rig.was_notified(SERVER));
@@ -359,8 +360,8 @@ fn a_domain_that_keeps_its_handlers_from_running_is_named() {
 #[test]
 fn a_domain_that_keeps_asking_is_held_and_another_is_not() {
     let mut rig = Rig::new();
-    let (level, text) = (Level::Info, &"-".repeat(700));
-    let log = Request::Log { level, text };
+    let body = format!("started\t{}", "-".repeat(700));
+    let log = Request::Report(&body);
     let answered = (0..1000).take_while(|_| rig.request(CLIENT, log).unwrap().is_some());
     assert!(answered.count() < 1000);
     assert!(rig.is_held(CLIENT));

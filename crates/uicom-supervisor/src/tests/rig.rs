@@ -12,7 +12,7 @@ use uicom_plan::System;
 use uicom_plan::microkit::{
     Clock, Console, Labels, Layout, LayoutError, Program, READY_LABEL, Target, Timer, VirtioBus,
 };
-use uicom_plan::protocol::{self, MAX_MESSAGE, Refusal, Request};
+use uicom_plan::protocol::{self, Level, MAX_MESSAGE, Refusal, Request};
 use uicom_plan::supervision::{Finished, Life};
 use uicom_plan::system::PdId;
 use uicom_system::board::Board;
@@ -105,6 +105,7 @@ pub(super) fn lay_out(system: &System) -> Result<Layout, LayoutError> {
         clock: Clock::Hz(1_000_000),
         timer: Timer::Ticker,
         console: Console::Kernel,
+        power: None,
         virtio: Some(VirtioBus::ARM),
     };
     Layout::new(system, &Vec::from_iter(system.pds().map(program)), target)
@@ -190,6 +191,27 @@ impl Rig {
     pub(super) fn end(&mut self, pd: PdId, request: Request) -> Result<(), Finished> {
         self.request(pd, request)
             .map(|_| assert_ne!(self.0[pd].life, Life::Running))
+    }
+
+    /// Does as the runtime does, and says whether there was room.
+    pub(super) fn log(&mut self, pd: PdId, text: &str) -> bool {
+        self.log_at(pd, self.0.machine.ticks.get(), text)
+    }
+
+    pub(super) fn log_at(&mut self, pd: PdId, ticks: u64, text: &str) -> bool {
+        let ring = &self.shared(pd).mailbox.activity.log;
+        let has_room = ring.push(Level::Info, ticks, text);
+        if has_room && ring.take_doorbell() {
+            self.notify(pd).unwrap();
+        }
+        self.0.machine.ticks.update(|ticks| ticks + 1);
+        has_room
+    }
+
+    /// What has been printed since this was last asked.
+    pub(super) fn take_lines(&self) -> Vec<String> {
+        let console = self.0.machine.console.take();
+        console.lines().map(String::from).collect()
     }
 
     pub(super) fn pass(&mut self, time: Duration) {

@@ -31,6 +31,12 @@ impl Description {
             FileKind::Data => Ok(Vec::new()),
         });
         let programs = read.collect::<Result<Vec<_>, _>>()?;
+        for (file, interfaces) in self.system.files.iter_mut().zip(&programs) {
+            file.calls = interfaces
+                .iter()
+                .flat_map(Interface::awaited_calls)
+                .collect();
+        }
         self.check_programs(&programs)
     }
 

@@ -20,6 +20,15 @@ pub(super) struct Interface {
     pub(super) methods: Vec<Method>,
 }
 
+impl Interface {
+    /// The key and the path of each method whose result the program may wait for.
+    pub(super) fn awaited_calls(&self) -> impl Iterator<Item = (u64, String)> {
+        let methods = self.methods.iter().filter(|_| self.usage == Usage::Calls);
+        let awaited = methods.filter(|method| method.style == "result");
+        awaited.map(|method| (method.key, format!("{}::{}", self.name, method.name)))
+    }
+}
+
 #[derive(Clone, Debug)]
 pub(super) struct Method {
     pub(super) name: String,

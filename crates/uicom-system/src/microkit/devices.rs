@@ -1,7 +1,7 @@
-//! The timer and the console that the supervisor gets on a board.
+//! The timer, the console and the control of power that the supervisor gets on a board.
 
 use uicom_plan::System;
-use uicom_plan::microkit::{Clock, Console, Interrupt, Target, Timer};
+use uicom_plan::microkit::{Clock, Console, Interrupt, PowerControl, Target, Timer};
 use uicom_plan::system::{IrqSource, MAX_IRQ_VECTOR};
 
 use crate::board::{Arch, Config};
@@ -28,6 +28,12 @@ pub(super) fn target(
     } else {
         Console::None
     };
+    let console = named.console.or(console).unwrap_or(without_device);
+    if let Some(pd) = system.serial_reader().filter(|_| !console.has_input()) {
+        let element = root.pds().nth(pd.index()).unwrap_or(root);
+        return Err((element.require("serial_input")?)
+            .error("serial_input needs a console that is a UART of the supervisor's own"));
+    }
     Ok(Target {
         ipc_buffer: config.ipc_buffer(),
         labels: config.labels,
@@ -38,7 +44,8 @@ pub(super) fn target(
         },
         clock: config.clock_hz.map_or(Clock::MeasuredTsc, Clock::Hz),
         timer: named.timer.or(timer).unwrap_or(Timer::Ticker),
-        console: named.console.or(console).unwrap_or(without_device),
+        console,
+        power: (system.controls_power().then(|| power(root, system, config))).transpose()?,
         virtio: config.virtio(),
     })
 }
@@ -74,6 +81,31 @@ fn console(system: &System, config: &Config) -> Option<Console> {
         Arch::Riscv64 => config.is_qemu.then_some(Console::Ns16550(0x1000_0000)),
         Arch::X86_64 => Some(Console::Ports(system.console.base)),
     }
+}
+
+fn power(root: Element<'_>, system: &System, config: &Config) -> Checked<PowerControl> {
+    const FINISHER: u64 = 0x10_0000;
+    let cause = match config.arch {
+        Arch::Aarch64 if config.smc => return Ok(PowerControl::Psci),
+        Arch::Aarch64 => "its kernel forwards no secure monitor calls",
+        Arch::Riscv64 if !config.is_qemu => "its kernel forwards no SBI calls",
+        Arch::Riscv64 if system.has_region_at(FINISHER) => "a region has the device that does so",
+        Arch::Riscv64 => return Ok(PowerControl::Finisher(FINISHER)),
+        Arch::X86_64 if are_ports_free(system, PowerControl::KEYBOARD_PORT, 1) => {
+            return Ok(PowerControl::Keyboard);
+        }
+        Arch::X86_64 => "a protection domain has I/O port 0x64, which does so",
+    };
+    let mut attributes = root.pds().flat_map(Element::attributes);
+    let asker = attributes.find(|it| match it.key() {
+        "power" => it.text() == "true",
+        key => key.starts_with("on_") && it.text() == "reboot",
+    });
+    let message = format!("the supervisor cannot reboot this board: {cause}");
+    Err(Diagnostic::error(
+        asker.map_or(root.span(), |it| it.extent()),
+        message,
+    ))
 }
 
 fn is_timer_free(system: &System, timer: Timer) -> bool {

@@ -8,8 +8,8 @@ use std::fs;
 
 use uicom_plan::System;
 use uicom_plan::microkit::{
-    Contents, Holder, Interrupt, Layout, Plan, Region, SUPERVISOR, SUPERVISOR_STACK, TICKER,
-    TICKER_BUDGET, TICKER_PERIOD, Timer,
+    Contents, Holder, Interrupt, Layout, Plan, PowerControl, Region, SUPERVISOR, SUPERVISOR_STACK,
+    TICKER, TICKER_BUDGET, TICKER_PERIOD, Timer,
 };
 use uicom_plan::system::{FileId, FileKind, PdId, SetVar, Value};
 
@@ -286,6 +286,9 @@ impl<'a, 'f> Document<'a, 'f> {
 
     fn supervisor(&mut self, layout: &Layout) -> Checked<Node> {
         let mut node = self.added_pd(Holder::Supervisor, layout);
+        if layout.plan.target.power == Some(PowerControl::Psci) {
+            node = node.with("smc", true);
+        }
         let irq = Node::new("irq").with("id", Plan::TIMER);
         node.children
             .extend(layout.plan.target.timer.interrupt().map(|it| {

@@ -125,7 +125,10 @@ impl Description {
 fn must_use_uicom(system: &System) -> Vec<bool> {
     let mut must = Vec::from_iter(system.pds.iter().map(|pd| {
         let policies = [pd.supervision.on_exit, pd.supervision.on_fault];
-        pd.heap_size > 0 || !pd.devices.is_empty() || policies.contains(&Policy::Restart)
+        pd.heap_size > 0
+            || pd.needs_runtime()
+            || !pd.devices.is_empty()
+            || policies.contains(&Policy::Restart)
     }));
     let servers = system.services.iter().map(|service| service.server);
     let clients = system.services.iter().flat_map(|it| &it.clients);

@@ -15,6 +15,7 @@ mod pool;
 mod reader;
 mod region;
 mod service;
+mod supervision;
 mod supervisor;
 
 use std::path::Path;

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use uicom_plan::system::{
     DomainBudget, FileKind, MAX_CONNECTIONS, MAX_PDS, MAX_PRIORITY, PageSize, Parent, PdId, Policy,
-    ProtectionDomain, RUNTIME_WINDOW, Supervision, System, USER_TOP,
+    ProtectionDomain, RUNTIME_WINDOW, System, USER_TOP,
 };
 
 use super::microkit;
@@ -26,7 +26,7 @@ const MICROKIT_ATTRIBUTES: [&str; 7] = [
 /// Microkit's others, which ask for what our kernel lacks.
 const IDLE_ATTRIBUTES: [&str; 3] = ["passive", "smc", "domain"];
 /// The attributes that Microkit does not have.
-pub(crate) const ADDED_ATTRIBUTES: [&str; 8] = [
+pub(crate) const ADDED_ATTRIBUTES: [&str; 14] = [
     "core_timer",
     "heap_size",
     "max_connections",
@@ -34,7 +34,13 @@ pub(crate) const ADDED_ATTRIBUTES: [&str; 8] = [
     "on_fault",
     "on_overrun",
     "restart_limit",
+    "restart_window",
     "restart_backoff",
+    "restart_backoff_max",
+    "on_restart_limit",
+    "watchdog",
+    "power",
+    "serial_input",
 ];
 const CHILDREN: [&str; 7] = [
     "program_image",
@@ -44,14 +50,6 @@ const CHILDREN: [&str; 7] = [
     "ioport",
     "device",
     "protection_domain",
-];
-
-/// The last is for faults only.
-const POLICIES: [(&str, Policy); 4] = [
-    ("stop-system", Policy::StopSystem),
-    ("stay-down", Policy::StayDown),
-    ("restart", Policy::Restart),
-    ("fail-run", Policy::FailRun),
 ];
 
 const PAGE: u64 = PageSize::Small.bytes();
@@ -139,6 +137,8 @@ impl<'a> Reader<'a> {
             },
             budget: self.budget(element)?,
             supervision: self.supervision(element, parent.is_some())?,
+            power: element.flag("power", false)?,
+            serial_input: self.serial_input(element)?,
             max_connections: 0,
             runtime_vaddr: 0,
             maps: Vec::new(),
@@ -222,30 +222,16 @@ impl<'a> Reader<'a> {
         }))
     }
 
-    fn supervision(&mut self, element: Element<'a>, is_child: bool) -> Checked<Supervision> {
-        let on_fault = if is_child {
-            Policy::StayDown
-        } else {
-            Policy::FailRun
-        };
-        let supervision = Supervision {
-            on_exit: element.choice("on_exit", &POLICIES[..3], Policy::StayDown)?,
-            on_fault: element.choice("on_fault", &POLICIES, on_fault)?,
-            restart_limit: element.optional("restart_limit", |a| a.within(0..=u32::MAX))?,
-            restart_backoff: element
-                .optional("restart_backoff", Attribute::time)?
-                .unwrap_or_default(),
-        };
-        let restarts = [supervision.on_exit, supervision.on_fault].contains(&Policy::Restart);
-        let setting = element
-            .get("restart_limit")
-            .or(element.get("restart_backoff"));
-        if let Some(setting) = setting.filter(|_| !restarts) {
-            let message = format!("{} has no effect: no policy restarts this", setting.key());
-            self.warnings
-                .push(setting.warning(message).help("add on_fault=\"restart\""));
+    fn serial_input(&self, element: Element<'a>) -> Checked<bool> {
+        let is_granted = element.flag("serial_input", false)?;
+        if let Some(other) = self.system.serial_reader().filter(|_| is_granted) {
+            let error = element
+                .require("serial_input")?
+                .error("only one protection domain can have serial_input");
+            let first = self.pd_elements[other.index()].require("serial_input")?;
+            return Err(error.related(first.extent(), "first declared here"));
         }
-        Ok(supervision)
+        Ok(is_granted)
     }
 
     /// Fills in what depends on the rest of the system.

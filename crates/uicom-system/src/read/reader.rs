@@ -236,6 +236,7 @@ impl<'a> Reader<'a> {
             self.system.files.push(File {
                 path: path.to_owned(),
                 kind,
+                calls: Vec::new(),
             });
             id
         })

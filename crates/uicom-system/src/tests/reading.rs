@@ -75,6 +75,10 @@ fn every_setting_reaches_the_system() {
         on_fault: Policy::Restart,
         restart_limit: Some(3),
         restart_backoff: Duration::from_millis(10),
+        restart_backoff_max: Duration::from_millis(10),
+        restart_window: None,
+        on_restart_limit: Policy::StayDown,
+        watchdog: None,
     };
     assert_eq!(store.supervision, restart);
     let values = |pd: &ProtectionDomain| {

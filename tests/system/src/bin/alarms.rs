@@ -11,7 +11,7 @@ use system_tests::death::Death;
 use system_tests::{Puppet, raw};
 use uicom_pd::Pd;
 use uicom_pd::microkit::Child;
-use uicom_plan::protocol::{Level, MAX_TEXT, Request};
+use uicom_plan::protocol::{MAX_TEXT, Request};
 use uicom_test::Suite;
 
 const WORKER: Puppet = Puppet(0);
@@ -39,9 +39,10 @@ fn main(pd: Pd) {
         });
     });
     suite.run("logging_delays_no_alarm", || {
-        let (level, text) = (Level::Info, str::from_utf8(&[b'.'; MAX_TEXT]).unwrap());
+        let text = str::from_utf8(&[b'.'; MAX_TEXT]).unwrap();
         assert_punctual(pd, &LATENESS, || {
-            raw::ask(Request::Log { level, text }).unwrap()
+            log::info!("{text}");
+            log::logger().flush();
         });
     });
     suite.run("the_kernels_zeroing_holds_up_no_other_core", || {

@@ -98,6 +98,6 @@ fn main(pd: Pd) -> Result<(), Error> {
             Ok(())
         }
         "forsaken" => Ok(microkit::Channel::new(1).wait()?),
-        name => panic!("no part is called {name}"),
+        _ => system_tests::recovery::play(pd),
     }
 }

@@ -195,10 +195,55 @@ fn main(pd: Pd) -> Result<(), Error> {
         return wanted.try_for_each(|plan| serve(pd, plan));
     }
     let mut bench = bench_guest::start(pd)?;
+    let logs = !on_one_core && !options.stock_kernel;
     bench.plan(plans());
+    bench.plan(LOGGING.map(|(name, _)| name).into_iter().filter(|_| logs));
     wanted.try_for_each(|plan| measure(pd, &mut bench, plan))?;
+    if logs {
+        time_logging(pd, &mut bench);
+    }
     bench.log.end();
     Ok(())
+}
+
+/// A line of 60 characters: after others, as the first after a silence, and until it is printed.
+const LOGGING: [(&str, Logging); 3] = [
+    ("log/line", Logging::Next),
+    ("log/first-line", Logging::First),
+    ("log/flushed", Logging::Flushed),
+];
+
+#[derive(Clone, Copy, PartialEq)]
+enum Logging {
+    Next,
+    First,
+    Flushed,
+}
+
+fn time_logging(pd: Pd, bench: &mut Bench) {
+    let line = |number: u64| {
+        let number = 1000 + number % 9000;
+        log::info!("reading {number} is within its limits, and the valve stays closed.");
+    };
+    for (name, how) in LOGGING {
+        if !bench.options.wants(name) {
+            continue;
+        }
+        bench.measure(Case::new(name).thinned(64), |number, watch| {
+            // By then the root has printed the last lines, and waits for a doorbell.
+            log::logger().flush();
+            pd.sleep(Duration::from_millis(12)).unwrap();
+            if how == Logging::Next {
+                line(number);
+            }
+            watch.time(|| {
+                line(number);
+                if how == Logging::Flushed {
+                    log::logger().flush();
+                }
+            });
+        });
+    }
 }
 
 fn serve(pd: Pd, plan: Plan) -> Result<(), Error> {

@@ -45,6 +45,7 @@ impl FileBroker {
             children: self.children(pd, |_| true),
             maps: spec.maps.len(),
             stack_size: spec.stack_size,
+            has_watchdog: spec.supervision.watchdog.is_some(),
         }
     }
 

@@ -30,6 +30,8 @@ impl FileBroker {
         match request {
             Request::End(ending) => self.end_threads(pd, ending),
             Request::Log(level, text) => self.log(self.name(pd), level, text),
+            // A supervisor has done so, and without one nothing waits.
+            Request::FlushLog => {}
             Request::Report(body) => self.report(body)?,
             Request::Unlisten(number) => self.domain_mut(pd).listening &= !(1 << (number % 64)),
             Request::Close(id) => self.connections.close(pd, end(id)?)?,
@@ -87,7 +89,8 @@ impl FileBroker {
             Request::RestartChild(id) | Request::StopChild(id) => {
                 return self.child(pd, id).and(Err(Refusal::NoSupervisor));
             }
-            Request::LastWords(_) => return Err(INVALID),
+            Request::ReadInput(_) | Request::Power(_) => return Err(Refusal::NoSupervisor),
+            Request::LastWords(_) | Request::Logged => return Err(INVALID),
         }
         Ok(Reply::new(Ok(())))
     }
@@ -100,8 +103,9 @@ impl FileBroker {
             Ending::Exited => supervision.on_exit,
             _ => supervision.on_fault,
         };
-        let may_restart =
-            (supervision.restart_limit).is_none_or(|most| self.domain(pd).restarts() < most);
+        // Threads keep no time, so a limit within a window is never reached.
+        let may_restart = supervision.restart_window.is_some()
+            || (supervision.restart_limit).is_none_or(|most| self.domain(pd).restarts() < most);
         let next = match policy {
             Policy::Restart if may_restart => Life::Starting,
             _ => Life::Down(ending),

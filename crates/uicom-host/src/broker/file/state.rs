@@ -4,15 +4,17 @@ use std::collections::VecDeque;
 use std::fmt::Arguments;
 use std::io;
 use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
 
+use uicom::Instant;
 use uicom_plan::System;
 use uicom_plan::protocol::Ending;
-use uicom_plan::report::{Record as Report, Text};
+use uicom_plan::report::{Record as Report, Stamp, Text};
 use uicom_plan::supervision::{self, Console, Life};
 use uicom_plan::system::{FileId, PdId, Placement, Region};
 
 use crate::broker::pools::Pools;
-use crate::mailbox::Mailbox;
+use crate::mailbox::{Mailbox, now};
 use crate::memory::{Rings, Scope, Segment};
 use crate::protocol::{Peer, PoolMember, Refusal, Words};
 
@@ -22,6 +24,7 @@ pub(crate) type Output = Box<dyn Fn(Arguments<'_>) + Send>;
 pub(crate) struct FileBroker {
     pub(crate) system: System,
     pub(crate) connections: supervision::Broker<Rings>,
+    pub(crate) started: Instant,
     pub(super) scope: Scope,
     /// By [`PdId`].
     pub(super) domains: Vec<Record>,
@@ -107,6 +110,7 @@ impl FileBroker {
         };
         Ok(Self {
             connections: supervision::Broker::new(&system),
+            started: now(),
             scope,
             domains: system.pds.iter().map(record).collect::<io::Result<_>>()?,
             pools,
@@ -141,6 +145,12 @@ impl FileBroker {
         }
     }
 
+    /// Prints a line that was written so long after the start.
+    pub(crate) fn print(&self, time: Duration, text: Arguments<'_>) {
+        let stamp = Stamp(self.system.timestamps.then_some(time));
+        (self.output)(format_args!("{stamp}{}", Text(text)));
+    }
+
     /// Says who asked for what, since the asker may not.
     pub(super) fn refuse(&self, pd: PdId, what: Arguments<'_>) -> Refusal {
         self.not_granted(self.name(pd), what).into()
@@ -154,7 +164,7 @@ fn about(kind: &str, name: &str) -> impl FnOnce(io::Error) -> io::Error {
 
 impl Console for FileBroker {
     fn line(&self, text: Arguments<'_>) {
-        (self.output)(format_args!("{}", Text(text)));
+        self.print(now() - self.started, text);
     }
 
     fn record(&self, record: Report<'_>) {

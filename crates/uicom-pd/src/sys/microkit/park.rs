@@ -53,7 +53,14 @@ pub(super) fn spin(doing: Doing, deadline: Option<Instant>) {
     // Anything else may become ready by itself.
     if matches!(doing, Doing::Connection(_)) {
         answer_probe(doing, deadline.is_some());
+        return collect();
     }
+    look_for_work();
+}
+
+/// Like [`collect`], for a loop that takes whatever work comes, and so has not hung.
+pub(super) fn look_for_work() {
+    boot::activity().feed();
     collect();
 }
 

@@ -49,7 +49,7 @@ impl Platform for Microkit {
     }
 
     fn collect(&self) {
-        park::collect();
+        park::look_for_work();
     }
 
     fn spin(&self, subject: Subject, deadline: Option<Instant>) {
@@ -158,7 +158,7 @@ impl executor::Thread for Microkit {
     }
 
     fn collect() {
-        park::collect();
+        park::look_for_work();
     }
 
     /// Only a handler could wake a future while the thread sleeps, and it runs when that is over.

@@ -33,3 +33,4 @@ pub fn resources() -> Result<Resources, Refusal> {
 pub fn check_deadline(deadline: Option<Instant>) -> Result<(), Error> {
     park::check_deadline(&Sel4, deadline)
 }
+pub use crate::sys::sel4::log::log_and_flush;

@@ -101,6 +101,7 @@ pub(crate) fn spin(doing: Doing, deadline: Option<Instant>) {
     // Anything else may become ready by itself, and one task does not speak for the others.
     if matches!(doing, Doing::Connection(_)) && state::scheduler().is_none() {
         activity::answer_probe(doing, deadline.is_some());
+        return delivery::collect_for_peer();
     }
     delivery::collect();
 }

@@ -8,6 +8,7 @@ pub(crate) const WAKE: Notification = named(slot::WAKE);
 pub(crate) const PARK: Notification = named(slot::PARK);
 pub(crate) const STANDBY: Notification = named(slot::STANDBY);
 pub(crate) const REST: Notification = named(slot::REST);
+pub(crate) const LOG: Notification = named(slot::LOG);
 pub(crate) const DOORBELL: Endpoint = named(slot::DOORBELL);
 pub(crate) const CALLS: Endpoint = named(slot::CALLS);
 pub(crate) const UINTR_IRQ: IrqHandler = named(slot::UINTR_IRQ);

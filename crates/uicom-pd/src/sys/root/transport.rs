@@ -15,6 +15,11 @@ pub(crate) fn exchange(request: &Request, words: &mut [u64], length: usize) {
     });
 }
 
+/// Tells the root that there is something in the log.
+pub(crate) fn notify_supervisor() {
+    slots::LOG.signal();
+}
+
 /// Runs `f` with the thread's IPC buffer to itself, and spoils no message of interrupted code.
 pub(crate) fn using_ipc_buffer<R>(f: impl FnOnce() -> R) -> R {
     match Context::current() {

@@ -2,7 +2,7 @@
 
 use serde::Deserialize;
 use uicom_plan::boot::Span;
-use uicom_plan::protocol::{self, Level, MAX_MESSAGE, Refusal, Request};
+use uicom_plan::protocol::{self, MAX_MESSAGE, Refusal, Request};
 use uicom_plan::report::Record;
 
 use crate::arch;
@@ -46,11 +46,6 @@ pub(crate) fn ask<T: for<'a> Deserialize<'a>>(request: &Request) -> Result<T, Re
 pub(crate) fn end(request: &Request) -> ! {
     let _ = ask::<()>(request);
     arch::trap()
-}
-
-pub(crate) fn log(level: Level, text: &str) {
-    // A refusal has nowhere to be logged.
-    let _ = ask::<()>(&Request::Log { level, text });
 }
 
 pub(crate) fn report(record: Record) {

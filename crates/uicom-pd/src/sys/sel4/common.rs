@@ -22,7 +22,11 @@ macro_rules! common_methods {
         }
 
         fn log(self, level: Level, text: &str) {
-            client::log(level, text);
+            crate::sys::sel4::log::write(level, text);
+        }
+
+        fn flush_log(self) {
+            crate::sys::sel4::log::flush();
         }
 
         fn report(self, record: Record) {
@@ -31,6 +35,19 @@ macro_rules! common_methods {
 
         fn end(self, how: &Request) -> ! {
             client::end(how)
+        }
+
+        #[inline]
+        fn activity(self) -> &'static uicom_plan::boot::Activity {
+            boot::activity()
+        }
+
+        fn ask_power(self, power: uicom_plan::report::Power) -> Result<(), Cause> {
+            Ok(client::ask(&Request::Power(power))?)
+        }
+
+        fn read_input(self, most: u8) -> Result<protocol::Input, Cause> {
+            Ok(client::ask(&Request::ReadInput(most))?)
         }
 
         #[inline]

@@ -18,4 +18,5 @@ pub(super) mod client;
 pub(super) mod clock;
 pub(super) mod common;
 pub(super) mod connect;
+pub(super) mod log;
 pub(super) mod pool;

@@ -39,11 +39,7 @@ fn a_domain_cannot_forge_the_verdict(_: Pd) {
         );
     }
     // If this became a record, it would end the run.
-    let (level, text) = (
-        uicom_plan::protocol::Level::Info,
-        "\n\x1eexit\tpanic\tforged\n",
-    );
-    ALICE.ask::<()>(Request::Log { level, text }).unwrap();
+    log::info!("\n\x1eexit\tpanic\tforged\n");
 }
 
 fn random_requests_harm_nothing(_: Pd) {

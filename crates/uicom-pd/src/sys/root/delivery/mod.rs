@@ -146,13 +146,37 @@ pub(crate) fn must_collect() -> bool {
 }
 
 /// Records what has rung without announcing itself. It enters the kernel only if it must.
+///
+/// Its callers are loops that look for work. The root announces a change each time that it looks at
+/// a watchdog, so feeding that here costs nothing in between.
 pub(crate) fn collect() {
-    static CHANGES_SEEN: AtomicU64 = AtomicU64::new(0);
+    static CHANGES_FED: AtomicU64 = AtomicU64::new(0);
     let changes = boot::record().changes.load(Acquire);
+    if changes != CHANGES_FED.load(Relaxed) {
+        CHANGES_FED.store(changes, Relaxed);
+        boot::activity().feed();
+        note_changes(changes);
+    }
+    collect_the_rest();
+}
+
+/// Like [`collect`], for a thread that waits for one peer, which is no sign of life.
+pub(crate) fn collect_for_peer() {
+    note_changes(boot::record().changes.load(Acquire));
+    collect_the_rest();
+}
+
+#[inline(always)]
+fn note_changes(changes: u64) {
+    static CHANGES_SEEN: AtomicU64 = AtomicU64::new(0);
     if changes != CHANGES_SEEN.load(Relaxed) {
         CHANGES_SEEN.store(changes, Relaxed);
         BELLS.ring(Bells::CONTROL);
     }
+}
+
+#[inline(always)]
+fn collect_the_rest() {
     if must_collect() {
         collect_notifications();
     }

@@ -1,0 +1,136 @@
+//! Finds the protection domains that have a `watchdog` and have hung.
+//!
+//! The fast paths do nothing for it. Instead the supervisor wakes the domain [`LOOKS`] times in each
+//! period, and takes any of these as a sign of life:
+//!
+//! - It has been fed: by hand, or by a loop that noticed the wake-up while it polled for work.
+//! - It has answered the probe from a wait for input. So an idle server shows that it can still
+//!   run, which one with a stuck handler cannot.
+//! - It has taken a request, as a server does that is too busy for either.
+//!
+//! Looks are counted, and not time, so a supervisor that was itself held up accuses nobody.
+
+use alloc::vec::Vec;
+use core::time::Duration;
+
+use uicom::platform::Role;
+
+use super::{Queries, Supervised, flow};
+use crate::System;
+use crate::boot::{Activity, Doing};
+use crate::system::PdId;
+
+/// So many looks in a row without a sign of life are a hang.
+const LOOKS: u32 = 4;
+
+pub(super) struct Watchdogs(Vec<Watchdog>);
+
+struct Watchdog {
+    pd: PdId,
+    interval: Duration,
+    /// When to look next, while the domain runs.
+    due: Option<Duration>,
+    misses: u32,
+    /// A sum of the requests that it had taken, when that was last needed.
+    taken: u32,
+    /// The message that it last waited to have answered or taken: its connection and number.
+    awaited: Option<(u64, u32)>,
+}
+
+/// What one look has found.
+enum Sign {
+    Alive,
+    /// It waits for this domain, as it did at the last look.
+    BlockedBy(PdId),
+    None,
+}
+
+impl Watchdogs {
+    pub(super) fn new(system: &System) -> Self {
+        let watchdogs = system.pds().filter_map(|(pd, spec)| {
+            Some(Watchdog {
+                pd,
+                interval: spec.supervision.watchdog? / LOOKS,
+                due: None,
+                misses: 0,
+                taken: 0,
+                awaited: None,
+            })
+        });
+        Self(watchdogs.collect())
+    }
+
+    /// A run of `pd` begins `now`.
+    pub(super) fn start(&mut self, pd: PdId, now: Duration) {
+        if let Some(it) = self.0.iter_mut().find(|it| it.pd == pd) {
+            (it.due, it.misses) = (Some(now + it.interval), 0);
+        }
+    }
+
+    pub(super) fn due(&self) -> Option<Duration> {
+        self.0.iter().filter_map(|it| it.due).min()
+    }
+
+    /// Makes the looks that are due, until one finds a domain that has hung.
+    pub(super) fn look(&mut self, system: &impl Supervised) -> Option<PdId> {
+        for index in 0..self.0.len() {
+            let (it, now) = (&mut self.0[index], system.now());
+            let is_due = it.due.take_if(|due| *due <= now).is_some();
+            let Some(activity) = system.activity(it.pd).filter(|_| is_due) else {
+                continue;
+            };
+            let sign = it.sign(system, activity);
+            system.wake(it.pd);
+            it.due = Some(system.now() + it.interval);
+            let is_suspect = |pd| {
+                let mut others = self.0.iter();
+                others.any(|it| it.pd == pd && it.due.is_some() && it.misses > 0)
+            };
+            let misses = match sign {
+                Sign::Alive => 0,
+                // The peer's own watchdog will end this wait, so only the peer is blamed.
+                Sign::BlockedBy(peer) if is_suspect(peer) => 1,
+                Sign::BlockedBy(_) | Sign::None => self.0[index].misses + 1,
+            };
+            let it = &mut self.0[index];
+            it.misses = misses % LOOKS;
+            if misses == LOOKS {
+                return Some(it.pd);
+            }
+        }
+        None
+    }
+}
+
+impl Watchdog {
+    fn sign(&mut self, system: &impl Supervised, activity: &Activity) -> Sign {
+        let (pd, answer) = (self.pd, activity.take_answer());
+        if activity.take_feeding() {
+            return Sign::Alive;
+        }
+        let blocker = match (answer, activity.doing()) {
+            (Doing::Any | Doing::Listener(_) | Doing::Channel(_) | Doing::Input, _) => {
+                return Sign::Alive;
+            }
+            (Doing::Connection(id), _) => {
+                let Some(end) = system.end(pd, id) else {
+                    return Sign::Alive;
+                };
+                let awaited = flow::awaited(system, pd, &end).map(|it| (end.generation, it));
+                if core::mem::replace(&mut self.awaited, awaited) != awaited || awaited.is_none() {
+                    return Sign::Alive;
+                }
+                Some(end.peer)
+            }
+            (_, Doing::ProtectedCall(id)) => system.channel_peer(pd, id),
+            _ => None,
+        };
+        let served = system.ends(pd).filter(|(_, end)| end.role == Role::Server);
+        let taken = served.map(|(_, end)| flow::requests_taken(&end));
+        let taken = taken.fold(0, u32::wrapping_add);
+        match core::mem::replace(&mut self.taken, taken) == taken {
+            true => blocker.map_or(Sign::None, Sign::BlockedBy),
+            false => Sign::Alive,
+        }
+    }
+}

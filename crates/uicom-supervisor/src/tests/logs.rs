@@ -1,0 +1,93 @@
+//! The order and the pace in which logs are printed.
+
+use std::time::Duration;
+
+use uicom_plan::protocol::Request;
+use uicom_plan::supervision::{Console, LOG_DELAY};
+
+use super::rig::{CLIENT, Rig, SERVER};
+
+fn quiet_rig() -> Rig {
+    let rig = Rig::new();
+    rig.take_lines();
+    rig
+}
+
+#[test]
+fn lines_come_unasked_and_in_order_and_then_nothing_is_due() {
+    let mut rig = quiet_rig();
+    for _ in 0..2 {
+        for (pd, text) in [(SERVER, "1"), (CLIENT, "2"), (SERVER, "3")] {
+            rig.log(pd, text);
+        }
+        rig.pass(Duration::ZERO);
+        assert!(rig.take_lines().is_empty());
+        rig.pass(LOG_DELAY);
+        assert_eq!(rig.take_lines(), ["[server] 1", "[client] 2", "[server] 3"]);
+        assert_eq!(rig.0.logs.due(), None);
+    }
+}
+
+#[test]
+fn a_domains_last_lines_precede_its_end_and_are_not_repeated() {
+    let mut rig = quiet_rig();
+    rig.log(SERVER, "last");
+    rig.end(SERVER, Request::Fail("no luck")).unwrap();
+    rig.pass(Duration::from_secs(1));
+    rig.log(SERVER, "again");
+    rig.pass(LOG_DELAY);
+    let ended = "uicom: server returned an error: no luck";
+    assert_eq!(rig.take_lines(), ["[server] last", ended, "[server] again"]);
+}
+
+#[test]
+fn a_false_time_neither_holds_a_line_back_nor_keeps_it_ahead() {
+    let mut rig = quiet_rig();
+    rig.log_at(CLIENT, u64::MAX, "late");
+    for _ in 0..2 {
+        rig.0.say(format_args!("now"));
+    }
+    rig.log(SERVER, "honest");
+    rig.0.logs.is_printed(&rig.0, CLIENT);
+    rig.log_at(CLIENT, 0, "early");
+    rig.0.logs.flush(&rig.0);
+    let mut lines = rig.take_lines();
+    lines.retain(|line| line.starts_with('['));
+    assert_eq!(
+        lines,
+        ["[client] late", "[server] honest", "[client] early"]
+    );
+}
+
+#[test]
+fn a_flood_runs_out_of_room_and_another_domain_does_not() {
+    let mut rig = quiet_rig();
+    let line = "-".repeat(700);
+    let mut has_room = |pd| {
+        rig.0.logs.flush(&rig.0);
+        rig.log(pd, &line)
+    };
+    let logged = (0..10_000).take_while(|_| has_room(CLIENT)).count();
+    assert!(logged < 10_000 && has_room(SERVER));
+    assert_eq!(rig.take_lines().len(), logged);
+}
+
+#[test]
+fn a_ring_full_of_rubbish_yields_a_ringful_of_its_own_lines() {
+    let rig = quiet_rig();
+    let ring = std::ptr::from_ref(&rig.shared(CLIENT).mailbox.activity.log);
+    let mut random = 1_u32;
+    for _ in 0..50 {
+        for index in 0..size_of_val(&rig.shared(CLIENT).mailbox.activity.log) {
+            random = random.wrapping_mul(747_796_405).wrapping_add(1);
+            let byte = (random >> 24) as u8 & [0, 0x1f, 0xff][(random >> 8) as usize % 3];
+            // SAFETY: the ring is all atomics, for which any bits will do, and has no other user.
+            unsafe { ring.cast::<u8>().cast_mut().add(index).write(byte) };
+        }
+        rig.0.machine.ticks.update(|ticks| ticks + 1_000_000);
+        rig.0.logs.flush(&rig.0);
+        let lines = rig.take_lines();
+        assert!(lines.len() < 4096);
+        assert!(lines.iter().all(|line| line.starts_with("[client] ")));
+    }
+}
