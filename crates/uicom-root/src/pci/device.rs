@@ -69,6 +69,7 @@ impl Device {
         silence(function);
         let (bar_words, bar_masks) = (function.bars(), function.bar_masks());
         let (msi, msi_x) = (Msi::of(function), MsiX::of(function));
+        msi_x.into_iter().for_each(MsiX::disable);
         let bars = bar::claim(&bar_words, &bar_masks, msi_x.map(MsiX::table), port_ids)?;
         let table = msi_x.map(|it| Registers::map(&bars, it.table(), own));
         let msi_x_with_table = msi_x.zip(table.transpose()?.flatten());
@@ -197,5 +198,5 @@ fn silence(function: Function) {
     // The answer to a read cannot overtake the device's earlier writes, so those have now landed.
     function.command();
     Msi::of(function).into_iter().for_each(Msi::disable);
-    MsiX::of(function).into_iter().for_each(MsiX::disable);
+    MsiX::of(function).into_iter().for_each(MsiX::mask);
 }

@@ -8,7 +8,7 @@ use uicom_plan::device::{BARS, ConfigAccess, PciAddress, PciId};
 use crate::init_thread::IO_PORT;
 
 const ADDRESS_PORT: u16 = 0xcf8;
-const DATA_PORT: u16 = 0xcfc;
+pub(super) const DATA_PORT: u16 = 0xcfc;
 
 const IDS: u8 = 0x00;
 pub(super) const COMMAND: u8 = 0x04;

@@ -150,6 +150,13 @@ impl MsiX {
         control(MSI_X_ENABLE);
     }
 
+    /// Holds back every message. Disabling a device in use would do too, but QEMU 7 then aborts if
+    /// its e1000e has just interrupted.
+    pub(super) fn mask(self) {
+        let control = self.offset + CONTROL;
+        (self.function).write16(control, self.function.read16(control) | MSI_X_MASK_ALL);
+    }
+
     pub(super) fn disable(self) {
         self.function.write16(self.offset + CONTROL, 0);
     }

@@ -11,14 +11,14 @@ use uicom_plan::System;
 use uicom_plan::device::{CONFIG_PORTS, ConfigAccess, PciAddress};
 use uicom_plan::system::{IoPorts, IrqSource, PdId, ProtectionDomain};
 
-use super::function::{self, BUS_MASTER, COMMAND, Function, MEMORY_SPACE, decode};
+use super::function::{self, BUS_MASTER, COMMAND, DATA_PORT, Function, MEMORY_SPACE, decode};
 use crate::machine::console::say;
 
 /// The one port among them that is not PCI's: a byte written there resets the machine.
 const RESET_CONTROL: u16 = 0xcf9;
 
 pub(super) fn has_config_ports(pd: &ProtectionDomain) -> bool {
-    let has_data = |ports: &IoPorts| (ports.first..=ports.last).contains(CONFIG_PORTS.end());
+    let has_data = |ports: &IoPorts| ports.first <= *CONFIG_PORTS.end() && ports.last >= DATA_PORT;
     pd.io_ports.iter().any(has_data)
 }
 
