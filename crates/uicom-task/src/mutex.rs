@@ -1,11 +1,11 @@
 //! A lock for which tasks wait.
 
 use core::cell::UnsafeCell;
-use core::fmt;
 use core::marker::PhantomData;
 use core::ops::{Deref, DerefMut};
 use core::sync::atomic::AtomicUsize;
 use core::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
+use core::{fmt, iter};
 
 use uicom::Error;
 
@@ -44,7 +44,8 @@ impl<T> Mutex<T> {
 }
 
 impl<T: ?Sized> Mutex<T> {
-    /// Waits until the value is free. It fails only if a handler would have to wait.
+    /// Waits until the value is free. It fails if a handler would have to wait, and with
+    /// [`Error::Deadlock`] if the owner is waiting, perhaps through others, for a mutex of this task's.
     ///
     /// # Panics
     ///
@@ -153,18 +154,24 @@ impl Lock {
         scheduler::suspend(|scheduler| {
             let task = current();
             if self.try_take(task.as_owner()) {
-                return;
+                return Ok(());
             }
             let owner = Owner(self.0.fetch_or(CONTENDED, AcqRel) & !CONTENDED);
             assert!(
                 owner != task.as_owner(),
                 "this task has already locked this mutex"
             );
+            // The chain ends, since no task is let in that would close a circle.
+            let next = |owner: &Owner| Some(owner.record()?.contest.get()?.1);
+            if iter::successors(Some(owner), next).any(|owner| owner == task.as_owner()) {
+                return Err(Error::Deadlock);
+            }
             task.state.set(State::Locking);
             task.contest.set(Some((self.address(), owner)));
             scheduler.locking.push(task);
             owner.record().inspect(|owner| scheduler.rerank(owner));
-        })
+            Ok(())
+        })?
     }
 
     #[cold]

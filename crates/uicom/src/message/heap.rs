@@ -207,6 +207,19 @@ fn nodes<Entry>(len: usize) -> Blocks {
     (len.div_ceil(5), 11 * size_of::<Entry>() + 48)
 }
 
+/// A B-tree has no way to fail for lack of memory, so this takes what one more entry might need, and
+/// gives it back. That is a new node at each level and a new root, and as much again for the allocator's
+/// own rounding.
+fn check_room_to_insert<Entry>(len: usize) -> Result<(), Error> {
+    let new_nodes = len.checked_ilog(6).map_or(1, |levels| levels as usize + 2);
+    let inner_node = 11 * size_of::<Entry>() + align_of::<Entry>() + 14 * size_of::<usize>();
+    let mut room = Vec::<u8>::new();
+    let taken = room.try_reserve_exact((2 * new_nodes).saturating_mul(inner_node));
+    // The compiler may otherwise leave out an allocation that nothing uses.
+    core::hint::black_box(&mut room);
+    taken.map_err(|_| Error::OutOfResources)
+}
+
 /// Decodes the entries of a B-tree. `insert` says whether the entry was new.
 fn decode_entries<'a, T: Message<'a>>(
     input: &mut Decoder<'a>,
@@ -216,9 +229,10 @@ fn decode_entries<'a, T: Message<'a>>(
     let (count, size) = nodes::<T>(len);
     input.allocate(count, size)?;
     decode_nested(input, size_of::<T>(), |input| {
-        for _ in 0..len {
+        for held in 0..len {
             let room = &mut MaybeUninit::uninit();
             let entry = T::decode_to(input, room)?;
+            check_room_to_insert::<T>(held)?;
             if input.position() > input.claimed_len() || !insert(entry.take()) {
                 return Err(Error::Malformed);
             }

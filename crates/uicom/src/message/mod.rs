@@ -31,8 +31,7 @@
 //! | `Box`es, collections and serde values within each other | 64 levels; 8 if their map entries or serde values add up to over 8 KiB |
 //!
 //! Only its receiver knows the size of a `Serde<T>`, and counts the items of its sequences and
-//! maps, not what they allocate in turn. Rust panics if the heap has no room for a node of a
-//! `BTreeMap` or `BTreeSet`.
+//! maps, not what they allocate in turn.
 //!
 //! A value of over 256 bytes is decoded in place, in a stack frame that only its own method has. A
 //! result takes the server its size once, and so does a `&T` with no large enum in it. A

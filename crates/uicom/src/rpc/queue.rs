@@ -15,11 +15,17 @@ use crate::reply_table::State;
 use crate::wake::Changes;
 use crate::{Arm, Error, Source};
 
+/// After so many passes the first loses its place, since its future may have been set aside or forgotten.
+/// One that is being polled sends long before, unless hundreds are polled ahead of it.
+const MAX_PASSES: u16 = 1024;
+
 #[derive(Default)]
 pub(super) struct Queue {
     next_number: Cell<u64>,
     /// The future that has waited longest for an entry in the reply table.
     first: Cell<Option<u64>>,
+    /// How often others have found that it could send, and has not.
+    passes: Cell<u16>,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -71,6 +77,14 @@ impl Queue {
             return Ok(true);
         }
         queue.first.set(Some(first));
+        if room && entry {
+            queue.passes.update(|passes| passes + 1);
+            match queue.passes.get() {
+                MAX_PASSES => Self::find_first_afresh(client),
+                // Nothing else would make the waiters look again.
+                _ => end.common.poke(),
+            }
+        }
         inbox.starved.update(|starved| starved || !entry);
         Ok(false)
     }
@@ -83,6 +97,7 @@ impl Queue {
 
     pub(super) fn find_first_afresh(client: &Client) {
         client.queue.first.set(None);
+        client.queue.passes.set(0);
         client.end().common.poke();
     }
 }

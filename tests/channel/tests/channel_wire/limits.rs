@@ -204,3 +204,29 @@ fn a_server_that_is_out_of_memory_refuses_the_call_and_goes_on() {
         assert_eq!(put(200, 200), Ok(100));
     });
 }
+
+#[test]
+fn a_tree_that_outgrows_the_heap_is_refused_at_any_node() {
+    #[uicom::service]
+    trait Count {
+        fn count(&mut self, set: BTreeSet<u32>) -> usize {
+            set.len()
+        }
+    }
+    impl Count for () {}
+
+    connected(GEOMETRY, |client, server, _| {
+        let mut server = Server::with_connection(server, CountServer::new(())).unwrap();
+        let mut client = CountClient::new(client);
+        let count = |heap| {
+            let call = client.start_count((0..200).collect()).unwrap();
+            HEAP.set((0, 0, heap));
+            server.poll(1);
+            HEAP.set((0, 0, isize::MAX));
+            call.wait(&mut client).map_err(|failed| failed.error())
+        };
+        let mut results = Vec::from_iter((0..5000).step_by(50).map(count));
+        results.dedup();
+        assert_eq!(results, [Err(Error::OutOfResources), Ok(200)]);
+    });
+}

@@ -149,6 +149,21 @@ pub fn no_future_keeps_a_client_to_itself(rig: Rig) -> Outcome {
     Ok(())
 }
 
+pub fn a_future_that_is_set_aside_holds_up_no_later_call(rig: Rig) -> Outcome {
+    let mut lab = rig.lab();
+    let parked = (0..lab.geometry().depth()).map(|_| lab.start_park(0));
+    let parked = parked.collect::<Result<Vec<_>, _>>()?;
+    lab.wanted()?;
+    let mut first = pin!(lab.add_async(1, 0));
+    let waited = rig.pd.block_on(rig.pd.timeout(BRIEFLY, first.as_mut()));
+    assert_eq!(waited, Ok(Err(Error::TimedOut)));
+    drop(parked);
+    let second = rig.pd.timeout(PATIENTLY, lab.add_async(2, 0));
+    assert_eq!(rig.pd.block_on(second), Ok(Ok(Ok(2))));
+    assert_eq!(rig.pd.block_on(first), Ok(Ok(1)));
+    Ok(())
+}
+
 pub fn futures_that_lack_a_place_sleep_until_one_is_dropped(rig: Rig) -> Outcome {
     let mut lab = rig.lab();
     let parked = (0..lab.geometry().depth()).map(|_| lab.start_park(0));

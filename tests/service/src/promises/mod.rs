@@ -98,6 +98,7 @@ pub const OF_EACH_LAB: &[Test] = tests![
     clients::more_futures_than_places_share_a_client,
     clients::no_future_keeps_a_client_to_itself,
     clients::futures_that_lack_a_place_sleep_until_one_is_dropped,
+    clients::a_future_that_is_set_aside_holds_up_no_later_call,
     servers::more_clients_than_doorbell_lines_are_served,
     servers::a_busy_client_does_not_push_ahead,
     servers::a_client_that_never_reads_holds_up_only_itself,

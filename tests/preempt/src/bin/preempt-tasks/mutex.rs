@@ -15,6 +15,7 @@ tests! {
     the_best_waiter_is_next,
     an_owner_inherits_priority_along_a_chain,
     an_owner_inherits_a_deadline,
+    a_lock_that_would_close_a_circle_fails,
     a_held_owner_runs_only_while_it_is_in_the_way,
     where_waiting_is_forbidden_it_is_an_error,
 }
@@ -61,6 +62,24 @@ fn the_best_waiter_is_next(rig: Rig) -> Outcome {
     })?;
     trace.into_inner().expect("abcd");
     Ok(())
+}
+
+fn a_lock_that_would_close_a_circle_fails(rig: Rig) -> Outcome {
+    let locks = [(); 3].map(Mutex::new);
+    rig.run(FixedPriority, || {
+        scope(|scope| {
+            let first = locks[0].lock()?;
+            for (pair, priority) in locks.windows(2).zip([150, 200]) {
+                let both = move || assert!(pair[1].lock().and_then(|_own| pair[0].lock()).is_ok());
+                Builder::new()
+                    .priority(priority)
+                    .spawn_scoped(scope, both)?;
+            }
+            assert_eq!(locks[2].lock().err(), Some(uicom::Error::Deadlock));
+            drop(first);
+            Ok(())
+        })?
+    })
 }
 
 fn an_owner_inherits_priority_along_a_chain(rig: Rig) -> Outcome {
