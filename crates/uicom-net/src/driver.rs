@@ -90,7 +90,7 @@ impl Driver {
     ///
     /// `descriptors` is a contiguous region of at least 0x3000 bytes. `pool` is contiguous too, with
     /// buffers of at least 2,048 bytes. The card gets about half of the driver's credits: virtio-net
-    /// at most 128, and the e1000 as many as the region has 16 bytes for, a power of two up to 4,096.
+    /// at most 64, and the e1000 as many as the region has 16 bytes for, a power of two up to 4,096.
     /// Beyond 128 the e1000 needs 32 bytes of heap for each.
     pub fn new(
         pd: Pd,
@@ -101,23 +101,25 @@ impl Driver {
         tx: Listener,
     ) -> Result<Self, uicom_pd::Error> {
         let ids = device.pci().map(|pci| (pci.vendor_id(), pci.device_id()));
-        let (model, card) = match (device.virtio(), ids) {
+        let (model, start): (_, fn(_, _, _, _) -> Result<_, uicom_pd::Error>) = match ids {
             #[cfg(feature = "virtio")]
-            (Some(_), _) => (
-                "virtio-net",
-                AnyCard::Virtio(VirtioNet::new(device, descriptors, pool)?),
-            ),
+            _ if device.virtio().is_some() => ("virtio-net", |_, device, descriptors, pool| {
+                VirtioNet::new(device, descriptors, pool).map(AnyCard::Virtio)
+            }),
             #[cfg(feature = "e1000")]
-            (_, Some((e1000::VENDOR_ID, e1000::DEVICE_ID))) => (
-                "e1000",
-                AnyCard::E1000(E1000::new(pd, device, descriptors, pool)?),
-            ),
+            Some((e1000::VENDOR_ID, e1000::DEVICE_ID)) => {
+                ("e1000", |pd, device, descriptors, pool| {
+                    E1000::new(pd, device, descriptors, pool).map(AnyCard::E1000)
+                })
+            }
             _ => {
                 return Err(
                     "uicom-net has no driver for that device, or its feature is off".into(),
                 );
             }
         };
+        // One call for both, or this frame would have room for each card several times over.
+        let card = start(pd, device, descriptors, pool)?;
         log::info!("{model} at {device}: the link is up");
         Ok(Self::with(pd.platform(), card, rx.into(), tx.into()))
     }

@@ -14,12 +14,13 @@ use crate::frames::FRAME_LENGTHS;
 /// What precedes each frame. With no offloads agreed it says nothing, and is all zeros.
 const HEADER: usize = 12;
 
-/// A device holds frames back while it has no buffer, so this need not hold a whole burst.
-const RECEIVE_DESCRIPTORS: usize = 128;
+/// A device holds frames back while it has no buffer, so this need not hold a whole burst. Queues
+/// are kept on the stack, since a driver may have no heap.
+const RECEIVE_DESCRIPTORS: usize = 64;
 type ReceiveQueue = Queue<Buffer, RECEIVE_DESCRIPTORS>;
 /// A frame takes two descriptors, since its buffer has no room for a header. There are few, since no
 /// policy can reorder the frames in them.
-type TransmitQueue = Queue<Buffer, 64>;
+type TransmitQueue = Queue<Buffer, 32>;
 
 /// A card that is receiving. With no control queue it has no filter, so it passes every frame.
 #[derive(Debug)]
@@ -39,6 +40,7 @@ pub(crate) struct VirtioNet {
 }
 
 impl VirtioNet {
+    #[inline(never)]
     pub(crate) fn new(device: Device, descriptors: Region, pool: Pool) -> Result<Self, Error> {
         let suits = |buffer: Buffer| {
             buffer.len() >= HEADER + MAX_FRAME && buffer.phys_addr_uninit().is_some()

@@ -17,6 +17,11 @@ pub fn pd() -> Pd {
     Pd(Domain::current())
 }
 
+/// Whether the system file gives it a `heap_size`. Without one, even to try to allocate is a panic.
+pub fn has_heap() -> bool {
+    !Domain::current().heap().is_empty()
+}
+
 /// Passes a record to the tool. One that is too long is cut short.
 pub fn report(record: Record) {
     Domain::current().report(record);

@@ -148,7 +148,10 @@ fn rings(
     pool: Pool,
 ) -> Result<(Ring<FEW_RECEIVE>, Ring<TRANSMIT_DESCRIPTORS>), Error> {
     let room = (descriptors.size() / DESCRIPTOR_SIZE).saturating_sub(TRANSMIT_DESCRIPTORS);
-    let fitting = 1 << room.clamp(FEW_RECEIVE, MOST_RECEIVE).ilog2();
+    let fitting = match uicom_pd::internal::has_heap() {
+        true => 1 << room.clamp(FEW_RECEIVE, MOST_RECEIVE).ilog2(),
+        false => FEW_RECEIVE,
+    };
     // The card wants a multiple of 8.
     let count = (pool.credits() / 2).next_power_of_two().clamp(8, fitting);
     let part = |first, count| descriptors.slice(first * DESCRIPTOR_SIZE, count * DESCRIPTOR_SIZE);

@@ -99,8 +99,7 @@ pub(crate) trait Backend: Copy + Debug + Send + Sync + 'static {
     fn read_port(slot: u64, port: u16, len: usize) -> Option<u32>;
     fn write_port(slot: u64, port: u16, len: usize, value: u32) -> Option<()>;
 
-    /// The memory for the global allocator, which may be empty. It is asked for once.
-    #[allow(dead_code, reason = "Linux has its own allocator, and a program may")]
+    /// The memory for the global allocator, which may be empty.
     fn heap(self) -> *mut [u8];
     /// Whole pages, which needs no heap.
     fn allocate(self, bytes: usize) -> Result<NonNull<u8>, Error>;
