@@ -4,7 +4,7 @@
 #![cfg_attr(not(test), no_main)]
 #![forbid(unsafe_code)]
 
-use net::{Host, KvClient, connect};
+use net::{Host, KvClient};
 use uicom_net::redis::{Gateway, Store};
 use uicom_pd::{Error, Pd};
 
@@ -40,7 +40,7 @@ fn text(key: &[u8]) -> Result<&str, &'static str> {
 #[uicom_pd::main]
 fn main(pd: Pd) -> Result<(), Error> {
     let mut stack = Host::of(pd)?.stack(pd)?;
-    let store = Kv(KvClient::new(connect(pd, "kv")?));
+    let store = Kv(KvClient::new(pd.connect("kv")?));
     let mut gateway = Gateway::new(&mut stack, 6379, 256, store);
     log::info!("serving the Redis protocol");
     Ok(stack.run(|stack| gateway.poll(stack))?)

@@ -1,19 +1,25 @@
 use std::io::{self, Write};
-use std::net::{Ipv4Addr, Shutdown, UdpSocket};
+use std::net::{Ipv4Addr, Shutdown, SocketAddr, UdpSocket};
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 use std::thread;
 use std::time::Duration;
 
 use anyhow::Result;
-use cargo_uicom::{Emulator, Run};
+use cargo_uicom::{Card, Emulator, Run};
 
 use crate::clients::{PATIENCE, connect, echo, exchange, noise, redis};
 use crate::{CONTROL, ECHO, ECHO_A, ECHO_B, EXAMPLE, GATEWAY, PROBED, address, tcp};
 
 #[test]
 fn ten_megabytes_come_back_from_each_client_and_then_all_sleep() -> Result<()> {
-    let mut run = EXAMPLE.boot(Emulator::Qemu)?;
+    [Card::Virtio, Card::E1000]
+        .into_iter()
+        .try_for_each(ten_megabytes)
+}
+
+fn ten_megabytes(card: Card) -> Result<()> {
+    let mut run = EXAMPLE.boot_with(Emulator::Qemu, Some(card))?;
     let [a, b] = [ECHO_A, ECHO_B].map(|host| tcp(&run, host, ECHO));
     thread::scope(|scope| {
         let other = scope.spawn(|| echo(b, 10_000_001));
@@ -22,7 +28,7 @@ fn ten_megabytes_come_back_from_each_client_and_then_all_sleep() -> Result<()> {
     thread::sleep(Duration::from_secs(1));
     run.stop();
     let log = run.finish()?.text();
-    assert_eq!(log.matches(" waits for ").count(), 9, "{log}");
+    assert_eq!(log.matches(" waits for ").count(), 11, "{log}");
     Ok(())
 }
 
@@ -53,26 +59,58 @@ fn sockets_are_used_again_and_again() -> Result<()> {
 fn a_client_crashes_under_traffic_and_the_other_keeps_its_connections() -> Result<()> {
     let mut run = PROBED.boot(Emulator::Qemu)?;
     for (victim, survivor) in [(ECHO_A, ECHO_B), (ECHO_B, ECHO_A)] {
-        let kept = [(); 2].map(|()| connect(tcp(&run, survivor, ECHO)).unwrap());
-        let (bytes, done) = (noise(20_000), AtomicBool::new(false));
-        let round = || {
-            kept.iter()
-                .try_for_each(|stream| exchange(stream, &bytes, &bytes))
-        };
-        round()?;
-        thread::scope(|scope| {
-            let traffic = scope.spawn(|| {
-                while !done.load(Relaxed) {
-                    round()?;
-                }
-                round()
-            });
-            let crashes = (1..=3).try_for_each(|restarts| crash(&mut run, victim, restarts));
-            done.store(true, Relaxed);
-            crashes.and(traffic.join().unwrap())
+        let survivors = [(); 2].map(|()| tcp(&run, survivor, ECHO));
+        while_echoing(survivors, || {
+            (1..=3).try_for_each(|restarts| crash(&mut run, victim, restarts))
         })?;
     }
     Ok(())
+}
+
+#[test]
+fn tcp_connections_outlast_a_crash_of_each_part_with_virtio() -> Result<()> {
+    crash_each_part(Card::Virtio)
+}
+
+#[test]
+fn tcp_connections_outlast_a_crash_of_each_part_with_the_e1000() -> Result<()> {
+    crash_each_part(Card::E1000)
+}
+
+fn crash_each_part(card: Card) -> Result<()> {
+    let mut run = PROBED.boot_with(Emulator::Qemu, Some(card))?;
+    let servers = [ECHO_A, ECHO_B].map(|host| tcp(&run, host, ECHO));
+    while_echoing(servers, || {
+        for part in ["driver", "rx-mux", "tx-mux", "echo-b-rx", "echo-b-tx"] {
+            let sign = format!("[{part}] serving after 1 restarts");
+            order(&mut run, ECHO_A, format!("!{part}").as_bytes(), &sign)?;
+        }
+        Ok(())
+    })?;
+    run.stop();
+    let log = run.finish()?.text();
+    assert_eq!(log.matches("serving after 1 restarts").count(), 5, "{log}");
+    assert!(!log.contains("after 2 restarts"), "{log}");
+    Ok(())
+}
+
+/// Keeps one connection to each server echoing without a fault before, during and after `trouble`.
+fn while_echoing(servers: [SocketAddr; 2], trouble: impl FnOnce() -> Result<()>) -> Result<()> {
+    let kept = servers.map(|server| connect(server).unwrap());
+    let (bytes, done) = (noise(20_000), AtomicBool::new(false));
+    let round = || (kept.iter()).try_for_each(|stream| exchange(stream, &bytes, &bytes));
+    round()?;
+    thread::scope(|scope| {
+        let traffic = scope.spawn(|| {
+            while !done.load(Relaxed) {
+                round()?;
+            }
+            round()
+        });
+        let outcome = trouble();
+        done.store(true, Relaxed);
+        outcome.and(traffic.join().unwrap())
+    })
 }
 
 /// Tells `net-probe` what to do, and gives the line that shows it done.
@@ -92,7 +130,7 @@ fn crash(run: &mut Run, host: &str, restarts: u32) -> Result<()> {
         let restarted = order(
             run,
             host,
-            b"!",
+            format!("!{}", if host == ECHO_A { "echo-a" } else { "echo-b" }).as_bytes(),
             &format!("serving after {restarts} restarts"),
         );
         // The new instance may have reset it already.

@@ -3,10 +3,10 @@ use std::net::{Ipv4Addr, Shutdown, SocketAddr};
 use std::time::Duration;
 
 use anyhow::{Context, Result};
-use cargo_uicom::{Emulator, Run};
+use cargo_uicom::{Card, Emulator, Run};
 
-use crate::EXAMPLE;
 use crate::clients::{connect, exchange, expect_end, redis};
+use crate::{EXAMPLE, GATEWAY, tcp};
 
 /// Finds the gateway as a user does, by the line that the tool prints.
 fn boot() -> Result<(Run<'static>, SocketAddr)> {
@@ -72,6 +72,26 @@ fn redis_benchmark_works() -> Result<()> {
         redis("redis-cli", gateway, "get key:__rand_int__")?.len(),
         3
     );
+    Ok(())
+}
+
+#[test]
+fn redis_benchmark_with_250_connections_overflows_no_ring() -> Result<()> {
+    for card in [Card::E1000, Card::Virtio] {
+        let mut run = EXAMPLE.boot_with(Emulator::Qemu, Some(card))?;
+        let options = "--csv -c 250 -n 2000 -t set,get";
+        let report = redis("redis-benchmark", tcp(&run, GATEWAY, 6379), options);
+        run.stop();
+        let log = run.finish()?.text();
+        assert!(report.context(log.clone())?.contains(r#""GET""#));
+        for loss in [
+            "overran the card",
+            "for a full ring",
+            "for want of a credit",
+        ] {
+            assert!(!log.contains(loss), "{log}");
+        }
+    }
     Ok(())
 }
 
