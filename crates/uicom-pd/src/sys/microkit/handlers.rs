@@ -112,26 +112,21 @@ pub(super) fn run_if_due() {
         BELLS.set_handling(true);
         TABLE.unfinished.set(false);
         TABLE.seen.set(BELLS.count());
-        let mut has_worked = false;
         for place in bits(TABLE.occupied.get().into()) {
             let Some(entry) = TABLE.entries[usize::from(place)].get() else {
                 continue;
             };
             // SAFETY: it is installed, and was not in use since no section had begun.
             match unsafe { (entry.poll)(entry.handler) } {
-                Progress::Idle => continue,
-                Progress::Done if is_done(place) => continue,
                 Progress::Done => TABLE.done.update(|done| done | 1 << place),
                 Progress::More => resume_later(),
-                _ => {}
+                Progress::Idle | Progress::Worked => {}
             }
-            has_worked = true;
         }
-        // Whoever waits must look again, for what the handlers have done. They need not.
-        if has_worked {
-            BELLS.ring(boot::record().lines.timer());
-            TABLE.seen.update(|seen| seen.wrapping_add(1));
-        }
+        // Whoever waits must look again, since this may have come between its look and its sleep,
+        // and even a handler that says it was idle may have changed something. The handlers need not.
+        BELLS.ring(boot::record().lines.timer());
+        TABLE.seen.update(|seen| seen.wrapping_add(1));
         BELLS.set_handling(false);
         INSIDE.store(false, Relaxed);
     }

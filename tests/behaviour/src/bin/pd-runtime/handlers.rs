@@ -24,6 +24,7 @@ behaviour::tests! {
     an_owned_handler_outlives_its_handle,
     removing_a_handler_gives_back_it_and_its_memory,
     a_scoped_handler_stops_with_its_scope,
+    a_wait_looks_again_after_a_handler_that_says_it_was_idle,
     a_lock_keeps_handlers_out if PREEMPTS,
     the_main_thread_waits_for_a_handler_that_is_held_up if OWN_KERNEL,
     a_handler_may_log_and_allocate if PREEMPTS,
@@ -173,6 +174,27 @@ fn a_scoped_handler_stops_with_its_scope(pd: Pd) -> Outcome {
     })??;
     assert_eq!(runs.load(Relaxed), at_end);
     Ok(())
+}
+
+fn a_wait_looks_again_after_a_handler_that_says_it_was_idle(pd: Pd) -> Outcome {
+    // Whether the wait has looked, and whether the handler has run since.
+    let state = Shared::new((false, false));
+    let mut handler = Chore(pd, || {
+        state.lock(|(has_looked, has_run)| {
+            *has_run = *has_looked;
+            match has_run {
+                true => Progress::Idle,
+                false => Progress::More,
+            }
+        })
+    });
+    let has_finished = || {
+        let (_, has_run) = state.lock(|state| core::mem::replace(state, (true, state.1)));
+        // On Microkit this runs the handler, between the look and the sleep.
+        (0..100).for_each(|_| state.lock(|_| ()));
+        has_run
+    };
+    Ok(pd.with_handler(&mut handler, |_| pd.wait_for(has_finished))??)
 }
 
 /// Two numbers that differ only while someone holds the lock.
