@@ -3,6 +3,37 @@
 //! Only the author of a runtime needs this module. `uicom-pd` and `uicom-host` implement all of
 //! [`Platform`]; a protection domain on another runtime needs [`Platform::ring`] alone. The runtime
 //! describes each end of a connection as [`Parts`], and gets a [`Connection`] for them.
+//!
+//! # In an event loop like Microkit's
+//!
+//! | To | In `init` | In `init`, and in every `notified` |
+//! |---|---|---|
+//! | Serve | `Server::with_connection`, `add` for further clients, then `server.arm(Arm::Always)` | `while server.poll(16) == Progress::More {}` |
+//! | Call | `client.arm(Arm::Always)` | While `client.is_ready()`, collect each `Pending` that `is_ready`, and each event. Make calls with `start_` |
+//! | Receive on a channel | `channel.arm(Arm::Always)` | `try_recv` until `Empty` |
+//! | Fill a channel | `channel.room().arm(Arm::Always)` | `try_send` until `Full` |
+//!
+//! Poll the server again after using a `Reply` or a `Subscriber` outside its methods. A client that never
+//! lets up can keep `poll` saying `More`; the server's other clients still get their turns, but if the domain
+//! has other duties, do them between polls.
+//!
+//! Each other method of [`Platform`] adds something:
+//!
+//! | Without | Effect |
+//! |---|---|
+//! | `park` | Blocking calls spin. They work only if the peer runs on another core, or at a higher priority |
+//! | `now` | A deadline fails with `Unsupported(Clock)` once there is a need to wait |
+//! | `wake_later` | Futures are polled without pause |
+//! | `bells` | Each poll looks at every client |
+//! | `accept` | Connections are those that `init` opens |
+//! | `account`, `poke_by` | A server refuses a client that has a budget |
+//! | `cut_off` | A client that misbehaves loses its connection, but can go on notifying |
+//! | `pools`, `pool` | A `Buffer` cannot be received. With them, nothing frees the buffers of a member that dies |
+//! | `Parts::status` | A peer that closes is noticed, but one that crashes is only silent |
+//!
+//! A region serves one connection. To restart a domain, stop both ends, zero the region and open it afresh.
+//! If either end opens it a second time without that, both get `RegionReused`: from their next operation, or
+//! from `Server::with_connection` or `add`.
 
 mod bells;
 mod link;
