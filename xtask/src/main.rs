@@ -3,6 +3,7 @@
 mod bench;
 mod lint;
 mod microkit;
+mod virtio;
 
 use std::env;
 use std::process::ExitCode;

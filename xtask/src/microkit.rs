@@ -8,6 +8,8 @@ use anyhow::{Context, Result, ensure};
 use cargo_uicom::{Emulator, Platform, Project, cli, microkit_board};
 use clap::Parser;
 
+use crate::virtio;
+
 const PACKAGE: &str = "tests/microkit";
 const PC: &str = "x86_64_generic";
 /// Each board, the Debian name of a C compiler for it, and that compiler's flags.
@@ -39,7 +41,7 @@ const CASES: [(&str, &str, Option<f64>); 7] = [
 #[derive(Parser)]
 #[command(bin_name = "cargo xtask test microkit")]
 pub(crate) struct Test {
-    /// The start of the tests' names, or other text in them
+    /// The start of the tests' names, or other text in them; `virtio` for the disk and the gateway
     filter: Option<String>,
     /// Only this board
     #[arg(long, value_parser = BOARDS.map(|(board, ..)| board))]
@@ -73,12 +75,22 @@ impl Test {
             if board.ends_with("aarch64") {
                 compile_c(&project, &sdk, (board, config), "driver")?;
             }
-            let mut words = vec!["", "test", "--platform=microkit", "--board", board];
-            words.extend(self.release.then_some("--config=release,smp-release"));
-            words.extend(self.filter.as_deref());
-            let result = Tool::parse_from(words).command.run();
-            failed.extend(result.is_err().then_some(board));
-            cli::exit_code(result);
+            let configs = format!("{config},smp-{config}");
+            let filter = self.filter.as_deref();
+            let mut results = Vec::new();
+            if filter != Some(virtio::GROUP) {
+                let mut words = vec!["", "test", "--platform=microkit", "--board", board];
+                words.extend(["--config", &configs].into_iter().chain(filter));
+                results.push(Tool::parse_from(words).command.run());
+            }
+            if board != PC && filter.is_none_or(|filter| filter == virtio::GROUP) {
+                let board = microkit_board(&sdk, board, Some(&configs))?;
+                results.push(virtio::test(&project, &Platform::Microkit(board)));
+            }
+            failed.extend(results.iter().any(Result::is_err).then_some(board));
+            results
+                .into_iter()
+                .for_each(|result| _ = cli::exit_code(result));
         }
         ensure!(failed.is_empty(), "tests failed on {}", failed.join(", "));
         Ok(())
