@@ -10,7 +10,7 @@ use crate::platform::Platform;
 /// How many looks an adaptive wait takes before it first reads the clock.
 pub(super) const FIRST_BURST: u32 = 128;
 /// How many more it takes to find out how long a look is.
-const TIMED_BURST: u32 = 64;
+const TIMED_BURST: u32 = 32;
 
 /// The progress of one spin.
 pub(crate) struct Spin {

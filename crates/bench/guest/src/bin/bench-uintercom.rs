@@ -9,6 +9,7 @@
 #![cfg_attr(uicom_sel4, no_main)]
 
 use core::arch::naked_asm;
+use core::arch::x86_64::_rdtsc;
 use core::fmt::{self, Display, Formatter};
 use core::mem::offset_of;
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
@@ -252,7 +253,7 @@ extern "C" fn receive_for_ever(index: Word) -> ! {
     loop {
         match (kind, waitpkg) {
             (Receiver::Tries, _) => while !poll(pathway) {},
-            (_, Some(waitpkg)) => wait(pathway, THERE, || waitpkg.tpause(u64::MAX, Depth::Deep)),
+            (_, Some(waitpkg)) => wait(pathway, THERE, || pause(waitpkg)),
             (_, None) => wait(pathway, THERE, || ()),
         }
         if kind == Receiver::Answers {
@@ -262,6 +263,15 @@ extern "C" fn receive_for_ever(index: Word) -> ! {
             STAMP.0.1.store(true, Release);
         }
     }
+}
+
+/// Until an interrupt, since the deadline is much further off than the next signal.
+///
+/// Bochs runs one instruction between waking and delivering. That must not be the look at the flag.
+#[inline(never)]
+fn pause(waitpkg: Waitpkg) {
+    // SAFETY: the kernel leaves RDTSC open to user mode.
+    waitpkg.tpause(unsafe { _rdtsc() } + (1 << 24), Depth::Deep);
 }
 
 #[inline(never)]
