@@ -8,7 +8,8 @@ use core::ptr::NonNull;
 use crate::end::End;
 use crate::ring::Probe;
 
-/// Beyond about this many, a doorbell is quicker than going round them all.
+/// By the cost model, going round a few hundred would still be quicker than a doorbell. But each
+/// place takes memory in every server, which is often on a stack.
 const CAPACITY: usize = 64;
 /// How many looks are taken in a row, with no other test between them.
 const RUN: usize = 8;

@@ -33,8 +33,8 @@ fn main(pd: Pd) -> Result<(), Error> {
             );
             let add = |number| {
                 let client = Channel::new(number);
-                let joined = client.notify().and_then(|()| client.wait());
-                joined.expect("the system file has the channel");
+                client.notify().expect("the system file has the channel");
+                client.wait().expect("it may wait");
             };
             let call = || tally.count().expect("the server answers");
             clients::measure(&bench, "uicom", add, call);
