@@ -8,6 +8,7 @@ use std::path::{self, Path};
 use std::process::Command;
 
 use anyhow::{Result, bail, ensure};
+use uicom_plan::microkit::VirtioBus;
 use uicom_system::board::Arch;
 
 use super::relay::Relay;
@@ -66,6 +67,7 @@ pub(super) fn command(
     match image.microkit() {
         Some(microkit) if microkit.config().arch != Arch::X86_64 => {
             qemu.args(["-serial", "chardev:console"]);
+            qemu.args(["-global", "virtio-mmio.force-legacy=false"]);
             qemu.args(board::arguments(&microkit.board));
         }
         _ => add_pc(&mut qemu, machine, image, directory)?,
@@ -122,15 +124,18 @@ fn add_pc(qemu: &mut Command, machine: &Machine, image: &Image, directory: &Path
     Ok(())
 }
 
+/// The option that puts a device where the supervisor looks for it. A PC has no such places.
+fn window(image: &Image, window: u8) -> Option<String> {
+    let bus = image.microkit()?.config().virtio()?;
+    Some(format!("bus=virtio-mmio-bus.{}", bus.bus_number(window)))
+}
+
 /// The file is the disk byte for byte, and the guest's flushes reach the host's own disk.
 fn add_disk(qemu: &mut Command, image: &Image) {
     let file = format!("driver=file,node-name=disk-file,filename={}", disk::LINK);
-    let device = match image.microkit() {
-        Some(microkit) if microkit.config().arch != Arch::X86_64 => {
-            qemu.args(["-global", "virtio-mmio.force-legacy=false"]);
-            "virtio-blk-device,bus=virtio-mmio-bus.0"
-        }
-        _ => "virtio-blk-pci,addr=4,disable-legacy=on",
+    let device = match window(image, VirtioBus::DISK) {
+        Some(window) => format!("virtio-blk-device,{window}"),
+        None => "virtio-blk-pci,addr=4,disable-legacy=on".into(),
     };
     // By default, QEMU pauses the guest when the host's disk is full.
     let device = format!("{device},id=disk,drive=disk-file,werror=report");
@@ -138,23 +143,16 @@ fn add_disk(qemu: &mut Command, image: &Image) {
 }
 
 fn add_card(qemu: &mut Command, network: &Network, image: &Image) -> Result<()> {
-    let is_pc = (image.microkit()).is_none_or(|it| it.config().arch == Arch::X86_64);
-    let usual = match !is_pc || image.asks_for_virtio("net") {
+    let window = window(image, VirtioBus::CARD);
+    let usual = match window.is_some() || image.asks_for_virtio("net") {
         true => Card::Virtio,
         false => Card::E1000,
     };
-    let device = match (network.card.unwrap_or(usual), is_pc) {
-        (Card::E1000, true) => "e1000,addr=3,romfile=",
-        (Card::E1000, false) => bail!("the e1000 needs a PC: this board's card is virtio"),
-        (Card::Virtio, true) => "virtio-net-pci,addr=3,romfile=,disable-legacy=on",
-        (Card::Virtio, false) => {
-            qemu.args(["-global", "virtio-mmio.force-legacy=false"]);
-            // A driver maps a whole page, which on Arm has eight windows.
-            match image.microkit().map(|it| it.config().arch) {
-                Some(Arch::Aarch64) => "virtio-net-device,bus=virtio-mmio-bus.8",
-                _ => "virtio-net-device,bus=virtio-mmio-bus.1",
-            }
-        }
+    let device = match (network.card.unwrap_or(usual), window) {
+        (Card::E1000, None) => "e1000,addr=3,romfile=".into(),
+        (Card::E1000, Some(_)) => bail!("the e1000 needs a PC: this board's card is virtio"),
+        (Card::Virtio, None) => "virtio-net-pci,addr=3,romfile=,disable-legacy=on".into(),
+        (Card::Virtio, Some(window)) => format!("virtio-net-device,{window}"),
     };
     qemu.args(["-device", &format!("{device},netdev=card")]);
     Ok(())
