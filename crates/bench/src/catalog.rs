@@ -366,7 +366,6 @@ pub(crate) const TARGETS: &[(&str, Limit)] = &[
     ),
     (EXAMPLE, Limit::Value(600.0)),
     ("log/line", Limit::Value(1500.0)),
-    ("log/first-line", Limit::Value(1500.0)),
     ("payload/8", Limit::Value(165.0)),
     ("payload/64", Limit::Value(190.0)),
     ("payload/256", Limit::Value(250.0)),

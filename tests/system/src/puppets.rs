@@ -53,6 +53,10 @@ pub enum Job {
     Pester(RootThread),
     /// The same, without waiting for answers.
     PesterOneWay(RootThread),
+    /// Logs for ever.
+    Log,
+    /// Rings its log's doorbell for ever, unasked.
+    RingLog,
     /// Sends on the Endpoint in a slot.
     Send(u64),
     /// Dies once the runner has had time to fall asleep.

@@ -53,6 +53,9 @@ fn intrude(pd: Pd) {
         Channel::new(2).notify(),
         pd.io_ports(3).map(drop),
         Child::new(4).stop(),
+        pd.serial_input().map(drop),
+        pd.reboot().map(drop),
+        pd.power_off().map(drop),
     ];
     for result in results {
         log::info!("{}", result.expect_err("it is not granted"));

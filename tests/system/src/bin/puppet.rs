@@ -92,6 +92,13 @@ fn work(pd: Pd, job: Job) {
             let request = thread.request();
             raw::endpoint_for(request).send(REQUEST_LABEL, &raw::encode(request));
         },
+        Job::Log => loop {
+            log::info!("{:.<100}", "");
+        },
+        Job::RingLog => loop {
+            // SAFETY: a signal leaves its memory and threads alone.
+            unsafe { Notification::from_bits(slot::LOG) }.signal();
+        },
         // SAFETY: what this test sends through it leaves its memory and threads alone.
         Job::Send(slot) => unsafe { Endpoint::from_bits(slot) }.send(0, &[]),
         Job::Die(death) => {

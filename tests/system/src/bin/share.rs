@@ -37,6 +37,16 @@ fn main(pd: Pd) {
             assert_eq!(PESTS[0].ending(), Ending::Faulted);
         }
     });
+    suite.run("a_flood_of_log_lines_leaves_time_for_others", || {
+        for pest in PESTS.map(Puppet::renew) {
+            pest.order(Order::Then(Job::Log));
+        }
+        assert_others_go_on(pd);
+    });
+    suite.run("ringing_for_the_log_without_pause_is_a_fault", || {
+        PESTS[0].renew().order(Order::Then(Job::RingLog));
+        assert_eq!(PESTS[0].ending(), Ending::Faulted);
+    });
     suite.run("the_shortest_tick_leaves_time_for_others", || {
         for pest in PESTS.map(Puppet::renew) {
             pest.ask::<()>(Request::Tick(Some(0))).unwrap();
