@@ -175,7 +175,7 @@ fn a_device_is_refused_in_the_name_of_linux() {
         driver.io_ports(0).unwrap_err(),
         driver.region("registers").unwrap_err(),
         microkit::Channel::new(1).irq_ack().unwrap_err(),
-        microkit::Channel::new(1).wait().unwrap_err(),
+        microkit::Channel::new(1).poll().unwrap_err(),
     ] {
         assert_eq!(refusal.error(), Unsupported(Feature::Device));
         assert!(refusal.to_string().ends_with("on Linux"), "{refusal}");
