@@ -74,6 +74,18 @@ const SAME_CORE: Program = Program::System("crates/bench/guest/same-core.system"
 const NET: Program = Program::System("crates/bench/net/traffic.system");
 const THESIS: Program = Program::System("crates/bench/guest/thesis.system");
 
+/// The network system under each load, in one arrangement.
+const fn net_load(name: &'static str, system: &'static str) -> Guest {
+    Guest {
+        suite: Suite::Workloads,
+        ..Guest::new(
+            name,
+            Program::System(system),
+            &["net-throughput/", "net-latency/", "net-cpu/"],
+        )
+    }
+}
+
 pub(crate) const GUESTS: &[Guest] = &[
     Guest {
         stock_kernel: true,
@@ -211,6 +223,12 @@ pub(crate) const GUESTS: &[Guest] = &[
             &["preempt/local", "quantum/core-timer/"],
         )
     },
+    net_load("net-one-core", "crates/bench/net/load/one-core.system"),
+    net_load("net-copiers", "crates/bench/net/load/copiers.system"),
+    net_load(
+        "net-three-cores",
+        "crates/bench/net/load/three-cores.system",
+    ),
     Guest {
         suite: Suite::Workloads,
         ..Guest::new(
@@ -488,6 +506,11 @@ pub(crate) const CURVES: &[Curve<'_>] = &[
         "A page through a front end, a cache and a cipher, by its size",
         "bytes",
     ),
+    Curve::median(
+        "net-latency",
+        "UDP echo of 1,472 bytes: a round trip, by load",
+        "packets offered in a million steps",
+    ),
     Curve::median("pipeline", "A call, by pipeline depth", "calls outstanding"),
     Curve::median(
         "connections",
@@ -527,6 +550,20 @@ pub(crate) struct FigureCurve {
 }
 
 pub(crate) const FIGURE_CURVES: &[FigureCurve] = &[
+    FigureCurve {
+        family: "net-throughput",
+        title: "UDP echo of 1,472 bytes: throughput, by load",
+        x: "packets offered in a million UNIT",
+        y: "packets echoed in a million UNIT",
+        divisor: 1.0,
+    },
+    FigureCurve {
+        family: "net-cpu",
+        title: "UDP echo of 1,472 bytes: CPU use, by load",
+        x: "packets offered in a million UNIT",
+        y: "% of one core",
+        divisor: 100.0,
+    },
     FigureCurve {
         family: "quantum",
         title: "What preemption takes, by the quantum and the timer",

@@ -33,7 +33,8 @@ pub(crate) fn arp_request() -> [u8; 42] {
     })
 }
 
-pub(crate) fn datagram() -> [u8; HEADERS + PAYLOAD.len()] {
+/// `N` is the length of the headers and the payload.
+pub(crate) fn datagram<const N: usize>(payload: &[u8]) -> [u8; N] {
     let udp = UdpRepr {
         src_port: 1024,
         dst_port: PORT,
@@ -42,7 +43,7 @@ pub(crate) fn datagram() -> [u8; HEADERS + PAYLOAD.len()] {
         src_addr: WIRE,
         dst_addr: CLIENT,
         next_header: IpProtocol::Udp,
-        payload_len: udp.header_len() + PAYLOAD.len(),
+        payload_len: udp.header_len() + payload.len(),
         hop_limit: 64,
     };
     frame(EthernetProtocol::Ipv4, |body| {
@@ -55,8 +56,8 @@ pub(crate) fn datagram() -> [u8; HEADERS + PAYLOAD.len()] {
             &mut UdpPacket::new_unchecked(packet.payload_mut()),
             &WIRE.into(),
             &CLIENT.into(),
-            PAYLOAD.len(),
-            |room| room.copy_from_slice(&PAYLOAD),
+            payload.len(),
+            |room| room.copy_from_slice(payload),
             &checksums,
         );
     })

@@ -6,6 +6,7 @@
 #![cfg_attr(not(test), no_main)]
 
 mod frames;
+mod load;
 mod wire;
 
 use core::net::Ipv4Addr;
@@ -91,6 +92,9 @@ impl Setting {
 
 #[uicom_pd::main]
 fn main(pd: Pd) -> Result<(), Error> {
+    if let Some((series, role)) = pd.name().split_once('/') {
+        return load::run(pd, series, role);
+    }
     if pd.name() == "wire" {
         return wire::run(pd);
     }

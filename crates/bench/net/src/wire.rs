@@ -55,7 +55,7 @@ impl Wire {
             rx: FrameSender::new(accept("card-rx")?),
             tx: FrameReceiver::new(accept("card-tx")?),
             pool: pd.pool("card")?,
-            datagram: frames::datagram(),
+            datagram: frames::datagram(&PAYLOAD),
             sent: 0,
         };
         // The client announces itself, and then answers.
@@ -127,7 +127,7 @@ impl Wire {
     }
 }
 
-fn filled(pool: Pool, bytes: &[u8]) -> Buffer {
+pub(crate) fn filled(pool: Pool, bytes: &[u8]) -> Buffer {
     let mut buffer = pool.try_alloc().expect("the window is within the credits");
     buffer.fill(bytes).expect("a frame fits");
     buffer
