@@ -82,6 +82,16 @@ impl Pd {
         self.0.now()
     }
 
+    /// The time of day, as the time since the start of 1970 in UTC. Reading it takes no system call.
+    ///
+    /// On seL4 it is what the real-time clock said at boot, often in whole seconds, plus
+    /// [`Pd::now`]. On Linux it is the system's, which can be set back. It fails on a board that has
+    /// no such clock, and on Microkit if the system file gives that clock to a driver.
+    pub fn unix_time(self) -> Result<Duration, Denied> {
+        let time = self.0.unix_time().ok_or(Cause::Absent);
+        time.map_err(Denied::of(self.0, "read a real-time clock", Object::None))
+    }
+
     /// A count of instruction steps, on an emulator that keeps one, as Bochs does.
     ///
     /// A step is one instruction or one turn of waiting, whatever it would cost on a real CPU.

@@ -139,6 +139,8 @@ pub struct BootRecord {
     pub lines: Lines,
     /// Its name.
     pub name: Name,
+    /// The nanoseconds from 1970 to [`tsc_epoch`](Self::tsc_epoch), or 0 if no clock has told.
+    pub unix_epoch: u64,
 }
 
 /// A range of addresses.

@@ -8,6 +8,7 @@
 extern crate alloc;
 
 pub mod boot;
+pub mod cmos;
 #[cfg(feature = "alloc")]
 pub mod cost;
 pub mod device;

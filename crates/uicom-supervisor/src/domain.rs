@@ -260,6 +260,9 @@ impl Domain {
             has_budget: spec.budget.is_some(),
             lines,
             name: Name::new(&spec.name),
+            unix_epoch: (machine.time_of_tick_zero()).map_or(0, |zero| {
+                (zero + machine.time_to(launch.epoch)).as_nanos() as u64
+            }),
         };
         Record {
             boot,

@@ -1,5 +1,7 @@
 //! What the supervisor needs from the kernel and the board.
 
+use core::time::Duration;
+
 use uicom_microkit_abi::REGISTERS;
 
 /// A thread's registers, at the places in [`uicom_microkit_abi::register`].
@@ -15,6 +17,15 @@ pub(crate) unsafe trait Machine {
     /// Reads the counter that every domain has as its clock.
     fn ticks(&self) -> u64;
     fn ticks_per_second(&self) -> u64;
+    /// The time since 1970 at which that counter was zero, if the board knows.
+    fn time_of_tick_zero(&self) -> Option<Duration> {
+        None
+    }
+    /// How long that counter takes to reach `ticks`.
+    fn time_to(&self, ticks: u64) -> Duration {
+        let nanos = u128::from(ticks) * 1_000_000_000 / u128::from(self.ticks_per_second());
+        Duration::from_nanos_u128(nanos)
+    }
     /// Where the supervisor finds an address of the plan.
     fn memory(&self, address: u64) -> *mut u8;
     /// The physical address in the variable with this number.

@@ -4,6 +4,7 @@ use core::fmt::Debug;
 use core::marker::PhantomData;
 use core::ptr::NonNull;
 use core::sync::atomic::AtomicBool;
+use core::time::Duration;
 
 use uicom::internal::Connector;
 use uicom::platform::Platform;
@@ -56,6 +57,7 @@ pub(crate) trait Backend: Copy + Debug + Send + Sync + 'static {
     fn read_input(self, most: u8) -> Result<protocol::Input, Cause>;
 
     fn now(self) -> Instant;
+    fn unix_time(self) -> Option<Duration>;
     fn steps(self) -> Option<u64>;
     /// Fails in a handler or a critical section.
     fn may_wait(self) -> Result<(), Error>;

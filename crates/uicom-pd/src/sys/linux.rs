@@ -4,6 +4,7 @@
 use core::alloc::Layout;
 use core::ptr::{self, NonNull};
 use core::sync::atomic::AtomicBool;
+use core::time::Duration;
 
 use uicom::internal::Connector;
 use uicom::platform::Platform;
@@ -168,6 +169,10 @@ impl Backend for Domain {
 
     fn now(self) -> Instant {
         self.0.now()
+    }
+
+    fn unix_time(self) -> Option<Duration> {
+        std::time::UNIX_EPOCH.elapsed().ok()
     }
 
     fn steps(self) -> Option<u64> {

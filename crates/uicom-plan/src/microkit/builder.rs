@@ -12,13 +12,13 @@ use super::check::{LayoutError, check, refuse};
 use super::layout::{Contents, End, Holder, Layout, Map, Region};
 use super::{
     Clock, Console, DomainPlan, HEAP_ADDRESS, IDS, MAX_PHYS_VARS, Mailbox, PLAN_ADDRESS, Plan,
-    PoolPlan, PowerControl, Program, Record, RoutePlan, Runtime, STACK_GUARD, SlotPlan, Target,
-    Timer, VirtioBus, Window,
+    PoolPlan, PowerControl, Program, Record, RoutePlan, Rtc, Runtime, STACK_GUARD, SlotPlan,
+    Target, Timer, VirtioBus, Window,
 };
-use crate::System;
 use crate::boot::{PAGE_SIZE, Span};
 use crate::device::{VIRTIO_BLOCK, VIRTIO_NET};
 use crate::system::{IrqSource, MAX_PRIORITY, PageSize, PdId, Placement, ServiceId};
+use crate::{System, cmos};
 
 /// Where the added regions go. RISC-V's address space, the smallest, ends just above it.
 const WINDOW: Range<u64> = 0x10_0000_0000..0x3f_0000_0000;
@@ -77,6 +77,7 @@ impl<'a> Builder<'a> {
             timer_registers: 0,
             console_registers: 0,
             power_register: 0,
+            rtc_registers: 0,
             tsc_frequency: 0,
         };
         Self {
@@ -180,6 +181,16 @@ impl<'a> Builder<'a> {
             }
             Some(PowerControl::Keyboard) => {
                 (self.layout.io_ports).push((Plan::POWER, PowerControl::KEYBOARD_PORT, 1));
+            }
+        }
+        match (target.rtc, target.timer) {
+            (None, _) => {}
+            (Some(Rtc::Cmos), _) => self.layout.io_ports.push((Plan::RTC, cmos::INDEX_PORT, 2)),
+            (Some(Rtc::Goldfish(_)), Timer::Goldfish { .. }) => {
+                self.layout.plan.rtc_registers = self.layout.plan.timer_registers;
+            }
+            (Some(Rtc::Pl031(address) | Rtc::Goldfish(address)), _) => {
+                self.layout.plan.rtc_registers = self.add_registers("rtc", address);
             }
         }
         if target.clock == Clock::MeasuredTsc {

@@ -39,7 +39,7 @@ mod virtio;
 
 use core::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, Ordering::Relaxed};
 
-pub use self::target::{Clock, Console, Interrupt, Labels, PowerControl, Target, Timer};
+pub use self::target::{Clock, Console, Interrupt, Labels, PowerControl, Rtc, Target, Timer};
 pub use self::virtio::VirtioBus;
 #[cfg(feature = "alloc")]
 pub use self::{

@@ -32,11 +32,15 @@ pub struct Plan {
     pub console_registers: u64,
     /// The same for the control of power.
     pub power_register: u64,
+    /// The same for the real-time clock.
+    pub rtc_registers: u64,
     /// For [`Clock::MeasuredTsc`](super::Clock::MeasuredTsc), where the frequency is, in MHz.
     pub tsc_frequency: u64,
 }
 
 impl Plan {
+    /// The supervisor's id for its real-time clock's ports. Ports have ids of their own.
+    pub const RTC: u8 = 0;
     /// The supervisor's id for its timer's interrupt, channel or ports.
     pub const TIMER: u8 = 60;
     /// The supervisor's id for its console's channel or ports.

@@ -22,6 +22,8 @@ pub struct Target {
     pub console: Console,
     /// How the supervisor resets the board or powers it off, if the system needs that.
     pub power: Option<PowerControl>,
+    /// What tells the supervisor the time of day.
+    pub rtc: Option<Rtc>,
     /// Where virtio devices can be, if the board has such places.
     pub virtio: Option<VirtioBus>,
 }
@@ -142,6 +144,17 @@ pub enum PowerControl {
 impl PowerControl {
     /// The keyboard controller's command port.
     pub const KEYBOARD_PORT: u16 = 0x64;
+}
+
+/// A real-time clock.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Rtc {
+    /// A PL031 at this physical address.
+    Pl031(u64),
+    /// A Goldfish clock at this physical address, which may be the [`Timer`] too.
+    Goldfish(u64),
+    /// A PC's.
+    Cmos,
 }
 
 /// The interrupt of a [`Timer`].

@@ -211,6 +211,7 @@ impl Instance {
             has_budget: domain.budget.is_some(),
             lines: domain.lines,
             name: Name::new(domain.name()),
+            unix_epoch: machine.unix_epoch.map_or(0, |time| time.as_nanos() as u64),
         };
         // SAFETY: the mapping is writable, aligned and large enough, and nothing refers to it yet.
         unsafe { (self.record.span().start as *mut BootRecord).write(record) };

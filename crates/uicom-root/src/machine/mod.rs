@@ -7,7 +7,10 @@ pub(crate) mod interrupt;
 pub(crate) mod power;
 pub(crate) mod uintr;
 
+use core::time::Duration;
+
 use sel4_abi::BootInfo;
+use uicom_plan::cmos;
 use uintr_caps::{BenchCap, Waitpkg};
 
 use self::clock::Clock;
@@ -18,6 +21,8 @@ use crate::init_thread::IO_PORT;
 #[derive(Clone, Copy)]
 pub(crate) struct Machine {
     pub(crate) clock: Clock,
+    /// The time since 1970 at the clock's epoch, if the machine knows.
+    pub(crate) unix_epoch: Option<Duration>,
     pub(crate) cpus: u8,
     pub(crate) uintr: bool,
     pub(crate) waitpkg: bool,
@@ -28,6 +33,10 @@ impl Machine {
     pub(crate) fn probe(info: &BootInfo) -> Result<Self, BootError> {
         Ok(Self {
             uintr: uintr::probe()?,
+            unix_epoch: cmos::unix_time(|register| {
+                port_out(cmos::INDEX_PORT, register);
+                port_in(cmos::INDEX_PORT + 1)
+            }),
             clock: Clock::start(info),
             cpus: info.num_nodes() as u8,
             waitpkg: Waitpkg::detect().is_ok(),

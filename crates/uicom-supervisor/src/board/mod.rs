@@ -4,6 +4,7 @@ mod console;
 #[cfg(uicom_microkit)]
 mod entry;
 mod power;
+mod rtc;
 mod timer;
 
 use core::time::Duration;
@@ -27,6 +28,8 @@ const BURST_PERIOD: Duration = Duration::from_millis(1);
 pub(crate) struct Board {
     plan: &'static Plan,
     ticks_per_second: u64,
+    /// What the real-time clock said at the start, and the tick at which it did.
+    time_of_day: Option<(Duration, u64)>,
     phys_vars: [u64; MAX_PHYS_VARS],
     console: Console,
 }
@@ -53,6 +56,8 @@ impl Board {
         Self {
             plan,
             ticks_per_second,
+            // SAFETY: the caller says so.
+            time_of_day: unsafe { rtc::unix_time(plan) }.map(|time| (time, abi::ticks())),
             phys_vars,
             // SAFETY: the caller says so.
             console: unsafe { Console::new(plan) },
@@ -74,6 +79,11 @@ unsafe impl Machine for Board {
 
     fn ticks_per_second(&self) -> u64 {
         self.ticks_per_second
+    }
+
+    fn time_of_tick_zero(&self) -> Option<Duration> {
+        let (time, ticks) = self.time_of_day?;
+        time.checked_sub(self.time_to(ticks))
     }
 
     fn memory(&self, address: u64) -> *mut u8 {

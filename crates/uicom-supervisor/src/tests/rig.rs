@@ -99,6 +99,7 @@ pub(super) fn lay_out(system: &System) -> Result<Layout, LayoutError> {
         program
     };
     let target = Target {
+        rtc: None,
         ipc_buffer: 0xff_ffff_f000,
         labels: Labels::default(),
         cpus: 1,

@@ -1,13 +1,17 @@
-//! The timer, the console and the control of power that the supervisor gets on a board.
+//! The timer, the console, the clock and the control of power that the supervisor gets on a board.
 
-use uicom_plan::System;
-use uicom_plan::microkit::{Clock, Console, Interrupt, PowerControl, Target, Timer};
+use uicom_plan::microkit::{Clock, Console, Interrupt, PowerControl, Rtc, Target, Timer};
 use uicom_plan::system::{IrqSource, MAX_IRQ_VECTOR};
+use uicom_plan::{System, cmos};
 
 use crate::board::{Arch, Config};
 use crate::description::Devices;
 use crate::diagnostic::{Checked, Diagnostic};
 use crate::element::Element;
+
+/// Where QEMU's boards have their real-time clocks.
+const PL031: u64 = 0x901_0000;
+const GOLDFISH: u64 = 0x10_1000;
 
 /// The file's own devices, or else the board's. One that the system claims for itself is replaced
 /// by what needs no device.
@@ -46,6 +50,7 @@ pub(super) fn target(
         timer: named.timer.or(timer).unwrap_or(Timer::Ticker),
         console,
         power: (system.controls_power().then(|| power(root, system, config))).transpose()?,
+        rtc: rtc(system, config),
         virtio: config.virtio(),
     })
 }
@@ -64,7 +69,7 @@ fn timer(system: &System, config: &Config) -> Option<Timer> {
     match config.arch {
         Arch::Aarch64 => config.user_timer.then_some(Timer::ArmGeneric),
         Arch::Riscv64 => config.is_qemu.then_some(Timer::Goldfish {
-            address: 0x10_1000,
+            address: GOLDFISH,
             irq: 11,
         }),
         Arch::X86_64 => {
@@ -106,6 +111,15 @@ fn power(root: Element<'_>, system: &System, config: &Config) -> Checked<PowerCo
         asker.map_or(root.span(), |it| it.extent()),
         message,
     ))
+}
+
+fn rtc(system: &System, config: &Config) -> Option<Rtc> {
+    let has = |address| config.is_qemu && !system.has_region_at(address);
+    match config.arch {
+        Arch::Aarch64 => has(PL031).then_some(Rtc::Pl031(PL031)),
+        Arch::Riscv64 => has(GOLDFISH).then_some(Rtc::Goldfish(GOLDFISH)),
+        Arch::X86_64 => are_ports_free(system, cmos::INDEX_PORT, 2).then_some(Rtc::Cmos),
+    }
 }
 
 fn is_timer_free(system: &System, timer: Timer) -> bool {

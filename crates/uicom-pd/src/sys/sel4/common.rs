@@ -55,6 +55,13 @@ macro_rules! common_methods {
             clock::now()
         }
 
+        fn unix_time(self) -> Option<core::time::Duration> {
+            let epoch = Some(boot::record().unix_epoch).filter(|&nanos| nanos != 0)?;
+            Some(core::time::Duration::from_nanos(
+                epoch + clock::now().as_nanos(),
+            ))
+        }
+
         #[inline]
         fn steps(self) -> Option<u64> {
             clock::counts_steps().then(clock::ticks)

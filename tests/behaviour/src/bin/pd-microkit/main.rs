@@ -7,6 +7,7 @@ mod channels;
 mod children;
 mod devices;
 mod regions;
+mod time;
 
 use core::fmt::Display;
 
@@ -16,7 +17,15 @@ use uicom_pd::{Error, Pd};
 #[uicom_pd::main]
 fn main(pd: Pd) {
     match pd.region("notice") {
-        Ok(_) => behaviour::run(pd, &[channels::TESTS, regions::TESTS, children::TESTS]),
+        Ok(_) => behaviour::run(
+            pd,
+            &[
+                channels::TESTS,
+                regions::TESTS,
+                children::TESTS,
+                time::TESTS,
+            ],
+        ),
         Err(_) => behaviour::run(pd, &[devices::TESTS]),
     }
 }

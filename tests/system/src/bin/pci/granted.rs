@@ -52,13 +52,19 @@ pub(crate) fn tests(pd: Pd) -> Result<(), Error> {
         beside_grants(pd)
     });
     suite.run("the_hpet_interrupts_on_pin_2", || hpet(pd));
+    suite.run("the_time_of_day_is_the_machines", || {
+        /// What the suite gives QEMU. The boot takes some of what follows.
+        const START: u64 = 1_835_442_855;
+        assert!((START..START + 600).contains(&pd.unix_time()?.as_secs()));
+        Ok::<_, Error>(())
+    });
     Ok(())
 }
 
 fn order(pd: Pd, order: u64) -> Result<Ending, Error> {
     pd.region("shared")?.write(ORDER, order)?;
     SECOND.restart()?;
-    Ok(SECOND.wait()?)
+    SECOND.wait()
 }
 
 fn chosen(pd: Pd) -> Result<(), Error> {
