@@ -2,7 +2,7 @@
 //!
 //! A table lies between `<!-- bench SOURCE KIND PREFIX... -->` and `<!-- end bench -->`. `SOURCE` is
 //! a suite, `model` or `host`. `KIND` is `cases`, `kernels`, `grid` (medians), `tails` (p99),
-//! `figures`, `figure-grid`, `targets`, `missed`, `predictions` or `proposals`.
+//! `figures`, `figure-grid`, `targets`, `missed`, `ways`, `predictions` or `proposals`.
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -10,7 +10,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, bail, ensure};
 
 use crate::catalog::BASELINES;
-use crate::model::MODEL;
+use crate::model::{MODEL, WAYS};
 use crate::results::{Percentile, Results, baseline_of, on_stock_kernel};
 use crate::tables;
 
@@ -46,8 +46,8 @@ pub(crate) fn cases(page: &str, source: &str) -> Vec<String> {
             [named, ..] if named != source => {}
             [_, "predictions"] => names.extend(MODEL.thesis.keys().cloned()),
             [_, "proposals"] => names.extend(MODEL.proposed_cases().map(String::from)),
-            [_, "kernels", ref cases @ ..] => {
-                for &name in cases {
+            [_, "ways"] => {
+                for (name, _) in WAYS {
                     names.extend([
                         name.into(),
                         on_stock_kernel(name),
@@ -92,10 +92,11 @@ fn table(words: &[&str], results: &Results) -> Result<String> {
         ["predictions"] => tables::predictions(results),
         ["proposals"] => tables::proposals(results),
         ["missed"] => tables::missed(results),
+        ["ways"] => tables::ways(results),
         ["targets"] => tables::targets(results),
         _ => bail!(
             "expected `cases PREFIX...`, `kernels CASE...`, `grid PREFIX`, `tails PREFIX`, \
-             `figures PREFIX...`, `figure-grid PREFIX`, `targets`, `missed`, `predictions` or \
+             `figures PREFIX...`, `figure-grid PREFIX`, `targets`, `missed`, `ways`, `predictions` or \
              `proposals`"
         ),
     };

@@ -10,6 +10,30 @@ use crate::results::{Case, Number, Results};
 pub(crate) static MODEL: LazyLock<Model> =
     LazyLock::new(|| toml::from_str(include_str!("../costs.toml")).expect("costs.toml is valid"));
 
+/// The ways to call, and the manual's advice on each.
+pub(crate) const WAYS: [(&str, &str); 5] = [
+    (
+        "call/spin",
+        "For a busy server with a core of its own. The default wait does this",
+    ),
+    (
+        "call/handler",
+        "For a server with other work. User interrupts gain most here",
+    ),
+    (
+        "call/asleep",
+        "For a server that is mostly idle. The default wait ends here",
+    ),
+    (
+        "call/blocked",
+        "If both need their cores. Without UINTR, raw seL4 wins",
+    ),
+    (
+        "call/same-core",
+        "If cores are few. Raw seL4 wins, if you need no deadline, types or crash notice",
+    ),
+];
+
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct Model {

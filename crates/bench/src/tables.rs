@@ -6,7 +6,7 @@ use comfy_table::{CellAlignment, presets};
 use indexmap::{IndexMap, IndexSet};
 
 use crate::catalog::EVENTS;
-use crate::model::MODEL;
+use crate::model::{MODEL, WAYS};
 use crate::results::{Case, Number, Percentile, Results, on_stock_kernel};
 
 pub(crate) const MISSED: &str = "MISSED";
@@ -119,6 +119,25 @@ pub(crate) fn kernels(results: &Results, names: &[&str]) -> Table {
         &headings,
         names.iter().filter_map(row).collect(),
     )
+}
+
+/// Each way to call on both kernels, beside seL4's own IPC, and when to choose it.
+pub(crate) fn ways(results: &Results) -> Table {
+    let row = |(name, advice): (&str, &str)| {
+        let median = |name: &str| Some(results.cases.get(name)?.median());
+        let raw = median(results.cases.get(name)?.baseline.as_ref()?)?;
+        let (ours, stock) = (median(name)?, median(&on_stock_kernel(name))?);
+        Some(vec![name.into(), ours, stock, raw, advice.into()])
+    };
+    let headings = [
+        "case",
+        ">our kernel",
+        ">stock seL4",
+        ">raw IPC",
+        "choose it",
+    ];
+    let rows = WAYS.into_iter().filter_map(row).collect();
+    Table::new("The ways to call", &headings, rows)
 }
 
 /// How far a model's medians are from those that the thesis measured.

@@ -83,7 +83,7 @@ pub trait Platform: Sync {
 
     /// For how long [`Wait::Adaptive`] spins, by [`Platform::now`], within [`Parts::spins`].
     ///
-    /// It should be about the time of a call to a peer that sleeps. With less, two peers that have
+    /// It should be at least the time of a call to a peer that sleeps. With less, two peers that have
     /// both slept once go on sleeping through every call.
     fn spin_time(&self) -> Duration {
         Duration::from_micros(10)

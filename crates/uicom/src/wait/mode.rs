@@ -9,8 +9,8 @@ pub(super) const BURST: u32 = 256;
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Wait {
-    /// Spin for about as long as sleeping and being woken would take, unless that would keep the
-    /// core from another. Then pause, then block.
+    /// Spin for some 10 to 25 µs, as the platform decides, unless that would keep the core from
+    /// another. Then pause, then block.
     ///
     /// It never uses UMONITOR, which slows some Sapphire Rapids parts.
     #[default]

@@ -49,13 +49,23 @@ pub(crate) fn ticks_in(duration: Duration) -> u64 {
     to_ticks(nanos, SCALE.load(Relaxed))
 }
 
-/// For how long the default wait spins. The cost of a sleep is one of cycles, which x86's counter
-/// counts at any clock speed. Other counters have rates of their own.
+/// For how long the default wait spins: as long as a call takes through a few servers that all
+/// sleep. With less, such a chain never wakes up fully. A domain spins only on a core that no other
+/// needs, so more costs nothing but power.
 pub(crate) fn spin_time() -> Duration {
-    match cfg!(target_arch = "x86_64") {
-        true => Duration::from_nanos(to_nanos(WAKE_TICKS, SCALE.load(Relaxed))),
-        false => Duration::from_micros(10),
+    // A sleep costs cycles, which x86's counter counts. Other counters have rates of their own.
+    if !cfg!(target_arch = "x86_64") {
+        return Duration::from_micros(16);
     }
+    // In steps a sleep costs a tenth as much. The cost model sets in after boot, and makes the
+    // counter slow to read, as it is on silicon.
+    let is_quick_to_read = || ticks().abs_diff(ticks()) < 16;
+    let wakes = if counts_steps() && is_quick_to_read() {
+        1
+    } else {
+        4
+    };
+    Duration::from_nanos(to_nanos(wakes * WAKE_TICKS, SCALE.load(Relaxed)))
 }
 
 /// Makes the timer's line ring at `instant`, or before. Whoever hears it too early asks again.
