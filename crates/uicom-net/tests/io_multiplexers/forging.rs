@@ -32,7 +32,9 @@ impl Rig {
         let mut members = vec![Member::new("copier", CREDITS as u32), Member::new("mux", 0)];
         members.extend((pool == "card").then(|| Member::new("client", 1)));
         system.add_pool("card", 2048, &members).unwrap();
-        let members = [Member::new("client", 16), Member::new("copier", 0)];
+        // The multiplexer could take the client's own buffers, if the copier were to pass them on.
+        let members = [("client", 16), ("copier", 0), ("mux", 0)];
+        let members = members.map(|(name, credits)| Member::new(name, credits));
         system.add_pool("own", 2048, &members).unwrap();
         system.set_options("tx", ring(16));
         let (to_mux, from_copier) = copier.connect_to(mux, ring(MUX_DEPTH));
