@@ -1,6 +1,7 @@
 //! The gateway example, with `curl` and with clients that misbehave.
 
 mod reach;
+mod store;
 
 use std::io::{BufRead, BufReader, Read, Write};
 use std::net::{Ipv4Addr, Shutdown, TcpStream};
