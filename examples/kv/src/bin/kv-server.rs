@@ -26,6 +26,8 @@ fn main(pd: Pd) -> Result<(), Error> {
     let mut monitor = Server::new(pd.listen("monitor")?, MonitorServer::new(Counters(pd)))?;
 
     log::info!("searching for primes on core {}", pd.cpu());
+    // Or the root task would print it on the client's core, in the middle of the timed calls.
+    log::logger().flush();
     for number in 2..u64::MAX {
         black_box((2..=number.isqrt()).all(|divisor| number % divisor != 0));
         monitor.poll(1);
