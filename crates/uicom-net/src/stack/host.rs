@@ -3,6 +3,8 @@
 //! smoltcp looks at every socket of a set for each frame and each poll. So the stack keeps each of
 //! its sockets in a set of its own, and shows the interface only the one that has work.
 
+use alloc::boxed::Box;
+use alloc::vec::Vec;
 use core::net::Ipv4Addr;
 
 use smoltcp::iface::{Config, Interface, PollResult, SocketHandle, SocketSet, SocketStorage};
@@ -21,7 +23,8 @@ use crate::{DropReason, MAX_FRAME, SocketError};
 pub(crate) const NEVER: Instant = Instant::from_micros_const(i64::MAX);
 
 pub(crate) struct Host {
-    pub(crate) interface: Interface,
+    /// Its table of neighbours would take much of a default stack, each time that it was moved.
+    pub(crate) interface: Box<Interface>,
     pub(crate) outgoing: Outgoing,
     pub(crate) mac: EthernetAddress,
     /// The time as the stack last read it.
@@ -35,7 +38,7 @@ impl Host {
         let mix = |seed: u64, byte: &u8| seed.rotate_left(8) ^ u64::from(*byte);
         config.random_seed = mac.0.iter().fold(now.total_micros() as u64, mix);
         Self {
-            interface: Interface::new(config, &mut Device(&[], &mut outgoing), now),
+            interface: new_interface(config, &mut outgoing, now),
             outgoing,
             mac,
             now,
@@ -103,6 +106,12 @@ impl Host {
     }
 }
 
+/// It has a stack frame of its own, which is gone before the caller's grows.
+#[inline(never)]
+fn new_interface(config: Config, outgoing: &mut Outgoing, now: Instant) -> Box<Interface> {
+    Box::new(Interface::new(config, &mut Device(&[], outgoing), now))
+}
+
 /// A set that holds `socket` alone, under the default handle.
 pub(crate) fn set_of(socket: impl AnySocket<'static>) -> Result<SocketSet<'static>, SocketError> {
     let mut set = SocketSet::new(try_vec(1, || SocketStorage::EMPTY)?);
@@ -111,11 +120,8 @@ pub(crate) fn set_of(socket: impl AnySocket<'static>) -> Result<SocketSet<'stati
 }
 
 /// A vector of `len` elements, if the heap has room.
-pub(crate) fn try_vec<T>(
-    len: usize,
-    element: impl FnMut() -> T,
-) -> Result<alloc::vec::Vec<T>, SocketError> {
-    let mut elements = alloc::vec::Vec::new();
+pub(crate) fn try_vec<T>(len: usize, element: impl FnMut() -> T) -> Result<Vec<T>, SocketError> {
+    let mut elements = Vec::new();
     elements.try_reserve_exact(len)?;
     elements.resize_with(len, element);
     Ok(elements)

@@ -37,7 +37,7 @@ use crate::{DropReason, Drops, Link, SocketError, frames};
 /// The first of the ports that RFC 6335 sets aside for clients. The last is 65535.
 const FIRST_DYNAMIC_PORT: u16 = 49152;
 
-/// A host on a [`Link`], with its sockets. They live on the heap.
+/// A host on a [`Link`], with its sockets. They live on the heap, as do 8 KiB of its own.
 ///
 /// Run it with [`Stack::run_async`] for async sockets, or with [`Stack::run`] for a
 /// [`TcpServer`](crate::TcpServer). It is also a [`Source`], which is ready when a frame has come, a
