@@ -249,14 +249,14 @@ pub fn sleeping() {
 
 /// A sleep that began when `bells` had counted `seen` is over. `doorbell` says how a line is rung.
 #[inline(always)]
-pub fn woke(bells: &Bells, seen: u32, doorbell: impl FnOnce(u8) -> Doorbell) {
+pub fn woke(bells: &Bells, seen: u32, doorbell: impl FnOnce(usize) -> Doorbell) {
     if !ENABLED {
         return;
     }
     // Checking the entry is left to the reader, to keep this short.
     let entry = bells.entry_after(seen);
-    let line = (entry % 64) as u8;
-    let rung = PEERS[usize::from(line)].load(Relaxed) | u64::from(entry);
+    let line = entry as usize % 64;
+    let rung = PEERS[line].load(Relaxed) | u64::from(entry);
     record(
         Kind::Woke,
         rung,

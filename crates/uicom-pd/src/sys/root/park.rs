@@ -154,11 +154,13 @@ pub(crate) fn block_plainly(seen: u32, doing: Doing, receive: impl FnOnce() -> u
 #[inline(always)]
 fn woke(seen: u32, badge: u64) {
     delivery::record_badge(badge);
-    // With no badge, the interrupt or the second thread has recorded the doorbell, and counted it.
-    trace::woke(&BELLS, seen, |line| match usize::from(line % 64) {
-        _ if badge != 0 => Doorbell::Notification,
-        line if counters::INTERRUPTS[line].get() != 0 => Doorbell::UserInterrupt,
-        line if counters::NOTIFICATIONS[line].get() != 0 => Doorbell::Notification,
+    if badge != 0 {
+        return trace::woke(&BELLS, seen, |_| Doorbell::Notification);
+    }
+    // The interrupt or the second thread has recorded the doorbell, and counted it.
+    trace::woke(&BELLS, seen, |line| match line {
+        _ if counters::INTERRUPTS[line].get() != 0 => Doorbell::UserInterrupt,
+        _ if counters::NOTIFICATIONS[line].get() != 0 => Doorbell::Notification,
         _ => Doorbell::Endpoint,
     });
 }
