@@ -19,6 +19,12 @@ pub(crate) fn test(pd: Pd) -> Result<(), Error> {
         Ok::<_, Error>(())
     });
     if pd.name() == "own-timer" {
+        // RISC-V's timer is its real-time clock too.
+        suite.run("the_time_of_day_needs_a_clock_that_is_free", || {
+            let cause = pd.unix_time().err().map(|denied| denied.error());
+            let absent = uicom::Error::Unsupported(uicom::Feature::Device);
+            assert_eq!(cause, cfg!(target_arch = "riscv64").then_some(absent));
+        });
         suite.run("an_interrupt_comes_again_once_it_is_acknowledged", || {
             for _ in 0..5 {
                 set_timer(pd, true)?;

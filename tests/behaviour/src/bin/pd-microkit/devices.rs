@@ -15,7 +15,7 @@ behaviour::tests! {
     a_contiguous_region_has_a_physical_address,
     what_is_not_granted_is_named,
     the_highest_id_is_heard,
-    only_the_root_reads_a_clock_that_is_granted,
+    the_time_is_known_though_the_clock_is_granted,
     ports_outside_the_range_are_an_error,
     an_interrupt_ends_a_wait,
     an_interrupt_preempts_a_busy_thread if PREEMPTS,
@@ -32,14 +32,8 @@ fn what_is_not_granted_is_named(pd: Pd) -> Outcome {
     Ok(())
 }
 
-/// Microkit gives ports to one domain, so its supervisor cannot have these too.
-fn only_the_root_reads_a_clock_that_is_granted(pd: Pd) -> Outcome {
-    let error = pd
-        .unix_time()
-        .err()
-        .map(|denied| heapless::format!(80; "{denied}").unwrap());
-    let expected = r#""subject" cannot read a real-time clock: this machine has none"#;
-    assert_eq!(error.as_deref(), cfg!(uicom_microkit).then_some(expected));
+fn the_time_is_known_though_the_clock_is_granted(pd: Pd) -> Outcome {
+    assert!(pd.unix_time().is_ok());
     Ok(())
 }
 
