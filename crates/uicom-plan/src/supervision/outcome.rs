@@ -37,6 +37,8 @@ impl Finished {
 
     /// Tells the tool, and whoever reads the log.
     pub fn report(&self, console: &impl Console) {
+        // The tool stops the emulator when it reads the record.
+        crate::profiler::end();
         let (verdict, reason) = (self.verdict, self.reason.as_str());
         if let Some(power) = self.power {
             let colon = if reason.is_empty() { "" } else { ": " };
