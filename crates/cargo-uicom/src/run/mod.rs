@@ -337,7 +337,7 @@ impl Run<'_> {
                 None => self.end(ending),
                 Some(Power::Off) => self.announced = Some(ending),
                 // The next boot would not know that it has been told to stop.
-                Some(Power::Reboot) if self.stopping => self.end(Ending::Reset),
+                Some(Power::Reboot) if self.stopping => self.end(Ending::Timeout),
                 Some(Power::Reboot) => {
                     // Bochs stops at a reset.
                     self.announced = Some(Ending::Reset);

@@ -76,7 +76,7 @@ fn a_flood_runs_out_of_room_and_another_domain_does_not() {
 fn a_ring_full_of_rubbish_yields_a_ringful_of_its_own_lines() {
     let rig = quiet_rig();
     let ring = std::ptr::from_ref(&rig.shared(CLIENT).mailbox.activity.log);
-    let mut random = 1_u32;
+    let (mut random, mut printed) = (1_u32, 0);
     for _ in 0..50 {
         for index in 0..size_of_val(&rig.shared(CLIENT).mailbox.activity.log) {
             random = random.wrapping_mul(747_796_405).wrapping_add(1);
@@ -89,5 +89,7 @@ fn a_ring_full_of_rubbish_yields_a_ringful_of_its_own_lines() {
         let lines = rig.take_lines();
         assert!(lines.len() < 4096);
         assert!(lines.iter().all(|line| line.starts_with("[client] ")));
+        printed += lines.len();
     }
+    assert!(printed > 0);
 }
