@@ -16,6 +16,7 @@ use clap::Parser;
 /// `test microkit` and `bench microkit` run on Microkit, with the SDK at $MICROKIT_SDK.
 #[derive(Parser)]
 #[command(bin_name = "cargo xtask")]
+#[allow(clippy::large_enum_variant, reason = "there is only ever one")]
 enum Task {
     #[command(flatten)]
     Tool(cli::Command),
