@@ -113,18 +113,27 @@ impl LogRing {
         self.word(position.wrapping_add(1)).load(Relaxed)
     }
 
-    /// Copies out the record at `position`. Gives its level, its text and its size in words.
-    pub fn read<'a>(&self, position: u32, buffer: &'a mut [u8; MAX_TEXT]) -> (Level, &'a str, u32) {
+    /// Copies out the record at `position`. Gives its level, its text and its size in words. It is
+    /// cut off at `end`, so that a domain gets no more printed than it has used room for.
+    pub fn read<'a>(
+        &self,
+        position: u32,
+        end: u32,
+        buffer: &'a mut [u8; MAX_TEXT],
+    ) -> (Level, &'a str, u32) {
         use Level::{Debug, Error, Info, Trace, Warn};
         let header = self.word(position).load(Relaxed);
         let level = [Error, Warn, Info, Debug, Trace].get((header >> 16) as usize);
-        let len = usize::from(header as u16).min(MAX_TEXT);
+        let left = end.wrapping_sub(position);
+        let most = 8 * left.saturating_sub(HEADER_WORDS) as usize;
+        let len = usize::from(header as u16).min(MAX_TEXT).min(most);
         for (offset, bytes) in (HEADER_WORDS..words_for(len)).zip(buffer.as_chunks_mut().0) {
             let word = self.word(position.wrapping_add(offset));
             *bytes = word.load(Relaxed).to_le_bytes();
         }
         let text = (buffer[..len].utf8_chunks().next()).map_or("", |chunk| chunk.valid());
-        (level.copied().unwrap_or(Info), text, words_for(len))
+        let words = words_for(len).min(left);
+        (level.copied().unwrap_or(Info), text, words)
     }
 
     /// Empties it for a new run of the domain.
@@ -158,7 +167,7 @@ mod tests {
             ring.release(position);
             assert!(ring.push(Level::Debug, len as u64, text));
             assert_eq!(ring.ticks_at(position), len as u64);
-            let (level, read, words) = ring.read(position, buffer);
+            let (level, read, words) = ring.read(position, ring.written(), buffer);
             position = position.wrapping_add(words);
             assert_eq!(
                 (level, read, position),

@@ -160,9 +160,9 @@ impl Logs {
     fn print_next(&self, system: &impl Supervised, pd: PdId, ticks: u64) {
         let (ring, cell) = (ring_of(system, pd), &self.readers[pd.index()]);
         let (began, mut reader, buffer) = (system.ticks(), cell.get(), &mut [0; MAX_TEXT]);
-        let (level, text, words) = ring.expect("it runs").read(reader.printed, buffer);
-        let left = reader.end.wrapping_sub(reader.printed);
-        reader.printed = reader.printed.wrapping_add(words.min(left));
+        let ring = ring.expect("it runs");
+        let (level, text, words) = ring.read(reader.printed, reader.end, buffer);
+        reader.printed = reader.printed.wrapping_add(words);
         cell.set(reader);
         At(system, system.time_of(ticks)).log(system.name(pd), level, text);
         if let Some(ledger) = system.ledger() {
