@@ -8,7 +8,9 @@
 //!   run, which one with a stuck handler cannot.
 //! - It has taken a request, as a server does that is too busy for either.
 //!
-//! Looks are counted, and not time, so a supervisor that was itself held up accuses nobody.
+//! Looks are counted, and not time, so a supervisor that was itself held up accuses nobody. Nor
+//! does it count while it keeps a domain waiting for its turn. That holds once for each silence, or a
+//! domain that is stuck in a loop of requests would never be found.
 
 use alloc::vec::Vec;
 use core::time::Duration;
@@ -31,6 +33,8 @@ struct Watchdog {
     /// When to look next, while the domain runs.
     due: Option<Duration>,
     misses: u32,
+    /// Whether a wait for its turn has been left out since its last sign of life.
+    was_excused: bool,
     /// A sum of the requests that it had taken, when that was last needed.
     taken: u32,
     /// The message that it last waited to have answered or taken: its connection and number.
@@ -53,6 +57,7 @@ impl Watchdogs {
                 interval: spec.supervision.watchdog? / LOOKS,
                 due: None,
                 misses: 0,
+                was_excused: false,
                 taken: 0,
                 awaited: None,
             })
@@ -63,7 +68,7 @@ impl Watchdogs {
     /// A run of `pd` begins `now`.
     pub(super) fn start(&mut self, pd: PdId, now: Duration) {
         if let Some(it) = self.0.iter_mut().find(|it| it.pd == pd) {
-            (it.due, it.misses) = (Some(now + it.interval), 0);
+            (it.due, it.misses, it.was_excused) = (Some(now + it.interval), 0, false);
         }
     }
 
@@ -82,6 +87,17 @@ impl Watchdogs {
             let sign = it.sign(system, activity);
             system.wake(it.pd);
             it.due = Some(system.now() + it.interval);
+            if matches!(sign, Sign::Alive) {
+                it.was_excused = false;
+            } else if !it.was_excused
+                && let Some(ledger) = system.ledger()
+                && let Some(turn) = ledger.turn_of(it.pd, system.ticks())
+            {
+                (it.due, it.was_excused) = (Some(system.time_of(turn) + it.interval), true);
+                // It stays a suspect, so that no client of its is blamed meanwhile.
+                it.misses = it.misses.max(1);
+                continue;
+            }
             let is_suspect = |pd| {
                 let mut others = self.0.iter();
                 others.any(|it| it.pd == pd && it.due.is_some() && it.misses > 0)

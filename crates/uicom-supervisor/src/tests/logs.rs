@@ -1,11 +1,12 @@
 //! The order and the pace in which logs are printed.
 
+use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 use std::time::Duration;
 
 use uicom_plan::protocol::Request;
 use uicom_plan::supervision::{Console, LOG_DELAY};
 
-use super::rig::{CLIENT, Rig, SERVER};
+use super::rig::{CLIENT, Rig, SERVER, system};
 
 fn quiet_rig() -> Rig {
     let rig = Rig::new();
@@ -92,4 +93,35 @@ fn a_ring_full_of_rubbish_yields_a_ringful_of_its_own_lines() {
         printed += lines.len();
     }
     assert!(printed > 0);
+}
+
+/// Otherwise each word of room could buy a whole record's worth of the supervisor's time.
+#[test]
+fn a_record_is_cut_to_the_room_that_it_takes() {
+    let mut rig = quiet_rig();
+    rig.log(CLIENT, &"-".repeat(700));
+    let ring = std::ptr::from_ref(&rig.shared(CLIENT).mailbox.activity.log);
+    // SAFETY: the ring starts with this atomic, the position after its last record.
+    unsafe { &*ring.cast::<AtomicU32>() }.store(3, Relaxed);
+    rig.0.logs.flush(&rig.0);
+    assert_eq!(rig.take_lines(), ["[client] --------"]);
+}
+
+#[test]
+fn a_watchdog_waits_out_one_hold_but_not_an_endless_flood() {
+    let mut system = system();
+    system.pds[SERVER.index()].supervision.watchdog = Some(Duration::from_millis(40));
+    let mut rig = Rig::of(&system);
+    // As much as the printing of a ringful costs on a slow port.
+    let charge = |rig: &Rig| (rig.0.ledger).charge(SERVER, rig.0.machine.ticks.get(), 100_000);
+    charge(&rig);
+    while (rig.0.ledger.turn_of(SERVER, rig.0.machine.ticks.get())).is_some() {
+        rig.pass(Duration::from_millis(1));
+    }
+    assert!(!rig.take_lines().concat().contains("hung"));
+    for _ in 0..6 {
+        charge(&rig);
+        rig.pass(Duration::from_millis(10));
+    }
+    rig.assert_printed("server hung");
 }

@@ -118,7 +118,12 @@ pub(super) struct Rig(pub(super) Supervisor<Notes>);
 impl Rig {
     /// Every uicom program has been started.
     pub(super) fn new() -> Self {
-        let layout = lay_out(&system()).unwrap();
+        Self::of(&system())
+    }
+
+    /// Likewise, for a variant of the test's system.
+    pub(super) fn of(system: &System) -> Self {
+        let layout = lay_out(system).unwrap();
         let mut notes = Notes::default();
         for region in &layout.regions {
             if (region.maps.iter()).any(|it| it.holder == uicom_plan::microkit::Holder::Supervisor)

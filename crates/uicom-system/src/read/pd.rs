@@ -8,8 +8,8 @@ use uicom_plan::system::{
     ProtectionDomain, RUNTIME_WINDOW, System, USER_TOP,
 };
 
-use super::microkit;
 use super::reader::{IdKind, ON_MICROKIT, Reader, next_index, runtime_name};
+use super::{microkit, supervision};
 use crate::description::PdPlaces;
 use crate::diagnostic::{Checked, Diagnostic, quoted};
 use crate::element::{Attribute, Element};
@@ -147,6 +147,7 @@ impl<'a> Reader<'a> {
             io_ports: Vec::new(),
             devices: Vec::new(),
         };
+        supervision::check_watchdog(element, &pd)?;
         self.system.pds.push(pd);
         self.pd_elements.push(element);
         self.places.push(PdPlaces {

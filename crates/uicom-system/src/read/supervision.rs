@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use uicom_plan::system::{Policy, Supervision};
+use uicom_plan::system::{Policy, ProtectionDomain, Supervision};
 
 use super::reader::Reader;
 use crate::diagnostic::Checked;
@@ -80,6 +80,18 @@ impl<'a> Reader<'a> {
         }
         Ok(supervision)
     }
+}
+
+/// A domain that has used up its budget can show no sign of life for most of a period.
+pub(super) fn check_watchdog(element: Element<'_>, pd: &ProtectionDomain) -> Checked<()> {
+    let budget = pd.budget.filter(|budget| !budget.faults);
+    let least = budget.map_or(Duration::ZERO, |budget| budget.period.saturating_mul(2));
+    if pd.supervision.watchdog.is_some_and(|time| time < least) {
+        let message = format!("watchdog must be at least {least:?}, which is twice the period");
+        let error = element.require("watchdog")?.error(message);
+        return Err(error.help("a wait for the next budget would count as a hang"));
+    }
+    Ok(())
 }
 
 fn at_least(attribute: Attribute<'_>, least: Duration) -> Checked<Duration> {
