@@ -57,7 +57,8 @@ pub(super) fn secrets(image: &Image) -> Vec<Option<u64>> {
 pub(super) fn read(secrets: &[Option<u64>], memory: &[File]) -> io::Result<Vec<Option<Ring>>> {
     let mut pages = vec![Vec::new(); secrets.len()];
     let mut label = [[0; 8]; 2];
-    for file in memory {
+    // On Linux each reboot adds files, and it is the last boot that counts, as in an emulator.
+    for file in memory.iter().rev() {
         for at in (0..file.metadata()?.len() / PAGE_BYTES as u64).map(|it| it * PAGE_BYTES as u64) {
             file.read_exact_at(label.as_flattened_mut(), at)?;
             let [magic, secret] = label.map(u64::from_le_bytes);
