@@ -41,9 +41,13 @@ impl Sender {
 
     fn check(&self, bytes: &[u8]) -> Result<(), DropReason> {
         let frame = EthernetFrame::new_checked(bytes).or(Err(DropReason::Malformed))?;
-        let is_own = match (frame.ethertype(), self.ipv4) {
+        let (protocol, payload) = match self.ipv4 {
+            Some(_) => (frame.ethertype(), frame.payload()),
+            None => innermost(frame.ethertype(), frame.payload()),
+        };
+        let is_own = match (protocol, self.ipv4) {
             (EthernetProtocol::Arp, ipv4) => {
-                let packet = ArpPacket::new_checked(frame.payload());
+                let packet = ArpPacket::new_checked(payload);
                 let Ok(ArpRepr::EthernetIpv4 {
                     source_hardware_addr,
                     source_protocol_addr,
@@ -56,7 +60,7 @@ impl Sender {
                     && ipv4.is_none_or(|own| own == source_protocol_addr)
             }
             (EthernetProtocol::Ipv4, Some(own)) => {
-                let source = frame.payload().get(IPV4_SOURCE);
+                let source = payload.get(IPV4_SOURCE);
                 source.ok_or(DropReason::Malformed)? == own.octets()
             }
             // A VLAN tag or an LLC header could hide a packet from any address.
@@ -66,6 +70,18 @@ impl Sender {
             .then_some(())
             .ok_or(DropReason::Forged)
     }
+}
+
+/// The packet behind any VLAN tags and SNAP headers, which is the one that a receiver acts on.
+fn innermost(protocol: EthernetProtocol, mut payload: &[u8]) -> (EthernetProtocol, &[u8]) {
+    let mut ethertype = u16::from(protocol);
+    // A value below 0x600 is a length, which an LLC header follows.
+    while let (0x8100 | 0x88a8 | 0x9100, [_, _, high, low, rest @ ..])
+    | (..0x600, [0xaa, 0xaa, 3, 0, 0, 0 | 0xf8, high, low, rest @ ..]) = (ethertype, payload)
+    {
+        (ethertype, payload) = (u16::from_be_bytes([*high, *low]), rest);
+    }
+    (ethertype.into(), payload)
 }
 
 /// Runs a [`TxCopier`].

@@ -103,6 +103,8 @@ fn only_frames_from_the_clients_own_addresses_pass() {
     let (forged, malformed) = (Err(DropReason::Forged), Err(DropReason::Malformed));
     let tagged = [&[0, 0, 8, 0][..], &ipv4(OTHER)].concat();
     let snap = [&[0xaa, 0xaa, 3, 0, 0, 0, 8, 0][..], &ipv4(OTHER)].concat();
+    let tagged_arp = |hardware| [&[0, 0, 0x81, 0, 0, 0, 8, 6][..], &arp(hardware, OWN)].concat();
+    let snap_arp = [&[0xaa, 0xaa, 3, 0, 0, 0, 8, 6][..], &arp(2, OWN)].concat();
     let mut rigs = [BY_MAC, BY_BOTH].map(|sender| Rig::new(sender, "own"));
     for (frame, verdicts) in [
         (ethernet(1, 0x0800, &ipv4(OWN)), [Ok(()), Ok(())]),
@@ -121,6 +123,9 @@ fn only_frames_from_the_clients_own_addresses_pass() {
         ),
         (ethernet(1, 0x8100, &tagged), [Ok(()), forged]),
         (ethernet(1, snap.len() as u16, &snap), [Ok(()), forged]),
+        (ethernet(1, 0x88a8, &tagged_arp(1)), [Ok(()), forged]),
+        (ethernet(1, 0x88a8, &tagged_arp(2)), [forged, forged]),
+        (ethernet(1, 36, &snap_arp), [forged, forged]),
         (ethernet(1, 0x88b5, &[0; 1501]), [malformed, malformed]),
         (mac(9).to_vec(), [malformed, malformed]),
     ] {
