@@ -13,6 +13,9 @@ const DRIVER_OK: u32 = 4;
 const FEATURES_OK: u32 = 8;
 
 const VERSION_1: u64 = 1 << 32;
+/// A device that offers this, as one in hardware does, may refuse to work without it. With no IOMMU
+/// it asks nothing of a driver.
+const ACCESS_PLATFORM: u64 = 1 << 33;
 /// How often to read the status before giving up on a reset. Each read crosses the bus, so this
 /// lasts for seconds.
 const RESET_POLLS: u32 = 1 << 26;
@@ -58,9 +61,9 @@ impl Transport {
     }
 
     /// Agrees on those of the `wanted` feature bits that the device offers, and gives them.
-    /// `VIRTIO_F_VERSION_1` is always among them.
+    /// `VIRTIO_F_VERSION_1` is always among them, and `VIRTIO_F_ACCESS_PLATFORM` if it is offered.
     pub fn negotiate(&mut self, wanted: u64) -> Result<u64, Error> {
-        let agreed = self.offered_features() & (wanted | VERSION_1);
+        let agreed = self.offered_features() & (wanted | VERSION_1 | ACCESS_PLATFORM);
         if agreed & VERSION_1 == 0 {
             return Err(LEGACY.into());
         }

@@ -37,7 +37,10 @@ fn the_hosts_tools_read_the_fat_volumes_that_a_guest_wrote() -> Result<()> {
         shell(&format!("mcopy -i disk@@{start}M host.txt ::HOST.TXT"))?;
     }
 
-    let (image, machine) = crate::build("fat", Emulator::Qemu, &path("disk"))?;
+    let (image, mut machine) = crate::build("fat", Emulator::Qemu, &path("disk"))?;
+    // Like one in hardware, this device refuses a driver without VIRTIO_F_ACCESS_PLATFORM.
+    let strict = ["-global", "virtio-blk-device.iommu_platform=on"];
+    machine.qemu_args.extend(strict.map(Into::into));
     let outcome = image.boot(&machine)?.finish()?;
     outcome.success().context(outcome.text())?;
 
