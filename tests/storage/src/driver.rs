@@ -26,12 +26,18 @@ pub(crate) fn run(pd: Pd) -> Result<(), Error> {
     if let (Some(device), 0) = (device, pd.restarts()) {
         write_with_another_driver(device, pd.region("bounce")?)?;
     }
+    assert!(!has_second_disk(pd), "one disk stands for two");
     let mut drive = uicom_block::open(pd, "disk")?;
     if device.is_some() && drive.first_sector()? != FOREIGN {
         log::error!("the two drivers disagree");
     }
     let partition = Partition::range("runner", START as u64..(START + SIZE) as u64);
     uicom_block::serve(pd.listen("block")?, Crashing { drive, orders }, [partition])
+}
+
+#[inline(never)]
+fn has_second_disk(pd: Pd) -> bool {
+    uicom_block::open(pd, "second").is_ok()
 }
 
 #[inline(never)]

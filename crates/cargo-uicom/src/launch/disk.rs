@@ -5,15 +5,31 @@ use std::os::unix::fs::symlink;
 use std::path::{self, Path};
 
 use anyhow::{Context, Result, bail, ensure};
+use uicom_plan::System;
+use uicom_plan::device::VIRTIO_BLOCK;
+use uicom_plan::system::PdId;
 
 /// What the file is called in a run's directory, so that no emulator has to parse the user's path.
 pub(super) const LINK: &str = "disk";
 /// Gives a process on Linux that link's path. `uicom-block` reads it.
 pub(super) const VARIABLE: &str = "UICOM_DISK";
+/// Tells it which of its devices the file stands for.
+pub(super) const DEVICE_VARIABLE: &str = "UICOM_DISK_DEVICE";
 
 const SECTOR_SIZE: u64 = 512;
 /// The file is sparse, so this takes no room until it is written.
 const NEW_SIZE: u64 = 64 << 20;
+
+/// The domain that gets the file on Linux, and the name of its device. Two servers that shared the
+/// file would overwrite each other's partitions.
+pub(super) fn driver(system: &System) -> Result<(PdId, String)> {
+    let first = system.pds().find_map(|(pd, spec)| {
+        let mut devices = spec.devices.iter();
+        let device = devices.find(|it| it.virtio == Some(VIRTIO_BLOCK) && it.index == 0)?;
+        Some((pd, device.name.clone()))
+    });
+    first.context("no protection domain would use the disk: none has a <device virtio=\"block\">")
+}
 
 /// A disk that no other run can have until this is dropped.
 pub(crate) struct Disk(File);

@@ -48,7 +48,8 @@ struct Programs {
     paths: Vec<PathBuf>,
     runner: Vec<String>,
     env: BTreeMap<String, String>,
-    disk: Option<PathBuf>,
+    /// The file, with the protection domain and the device that get it.
+    disk: Option<(PathBuf, (PdId, String))>,
     /// The protection domain that is yet to wait for a debugger.
     debugged: Option<PdId>,
     kept_memory: Option<KeptMemory>,
@@ -77,7 +78,10 @@ impl Processes {
             paths: write_programs(image, directory)?,
             runner,
             env: machine.env.clone(),
-            disk: machine.disk.is_some().then(|| directory.join(disk::LINK)),
+            disk: match machine.disk {
+                Some(_) => Some((directory.join(disk::LINK), disk::driver(&image.system)?)),
+                None => None,
+            },
             debugged: machine.debugged,
             kept_memory: machine.kept_memory.clone(),
             state: state.clone(),
@@ -165,8 +169,10 @@ impl Launcher for Programs {
         };
         command.envs(&self.env);
         match &self.disk {
-            Some(path) => command.env(disk::VARIABLE, path),
-            None => command.env_remove(disk::VARIABLE),
+            Some((path, (driver, device))) if *driver == pd => command
+                .env(disk::VARIABLE, path)
+                .env(disk::DEVICE_VARIABLE, device),
+            _ => command.env_remove(disk::VARIABLE),
         };
         if self.debugged == Some(pd) {
             let tool = libc::c_ulong::from(std::process::id());

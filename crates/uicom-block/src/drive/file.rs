@@ -10,6 +10,8 @@ use crate::protocol::Failure;
 
 /// The tool sets this to the file's path.
 const VARIABLE: &str = "UICOM_DISK";
+/// And this to the name of the `device` that the file stands for.
+const DEVICE_VARIABLE: &str = "UICOM_DISK_DEVICE";
 
 pub(super) struct File {
     file: fs::File,
@@ -17,7 +19,10 @@ pub(super) struct File {
 }
 
 impl File {
-    pub(super) fn attached() -> Result<Option<Self>, Error> {
+    pub(super) fn attached(device: &str) -> Result<Option<Self>, Error> {
+        if env::var_os(DEVICE_VARIABLE).is_none_or(|name| name != device) {
+            return Ok(None);
+        }
         let open = |path| {
             let file = fs::File::options().read(true).write(true).open(path)?;
             let size = file.metadata()?.len();

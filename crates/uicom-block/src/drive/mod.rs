@@ -21,7 +21,7 @@ use crate::protocol::{Failure, SECTOR_SIZE};
 /// | If | The disk is |
 /// |---|---|
 /// | the virtio device `NAME` is present | that. It needs a contiguous region `NAME-queue`, of 8 KiB |
-/// | the system runs on Linux with `--disk` | that file. Only one domain may open it |
+/// | the system runs on Linux with `--disk`, and `NAME` is its first disk of `index` 0 | that file |
 /// | a region `NAME-ram` is mapped | that memory, with a warning. It outlasts a restart, but not a boot |
 // Its temporaries would otherwise stay on the stack for as long as the server runs.
 #[inline(never)]
@@ -36,7 +36,7 @@ pub fn open(pd: Pd, name: &str) -> Result<impl Drive + use<>, Error> {
         )?));
     }
     #[cfg(not(any(uicom_sel4, uicom_microkit)))]
-    if let Some(file) = file::File::attached()? {
+    if let Some(file) = file::File::attached(name)? {
         return Ok(Any::Immediate(Immediate::new(Medium::File(file))));
     }
     let region = (pd.region(&named("ram")?))
