@@ -143,6 +143,11 @@ impl Function {
         self.id().vendor != u16::MAX
     }
 
+    /// Whether it takes configuration accesses. Vendor 1 is the root port's way to say "not yet".
+    pub(super) fn is_answering(self) -> bool {
+        !matches!(self.id().vendor, 1 | u16::MAX)
+    }
+
     pub(super) fn id(self) -> PciId {
         let ids = self.read32(IDS);
         let (vendor, device) = (ids as u16, (ids >> 16) as u16);

@@ -1,5 +1,7 @@
 //! What drivers ask about their devices, and the interrupts that the root passes on to them.
 
+use core::time::Duration;
+
 use uicom_plan::device::{self, ConfigAccess, Found, Grant};
 use uicom_plan::protocol::{IoPorts, Refusal, Region};
 use uicom_plan::system::PdId;
@@ -12,6 +14,10 @@ use crate::domain::cspace::io_ports_slot;
 use crate::machine::clock;
 use crate::machine::interrupt::Interrupt;
 use crate::root::Root;
+
+/// How much longer than its reset a function may take to answer again, and how often it is asked.
+const SLOW_RESET_TIME: Duration = Duration::from_secs(1);
+const RETRY_MICROS: u32 = 10_000;
 
 impl Root {
     pub(crate) fn device(&mut self, pd: PdId, name: &str) -> Result<Found, Refusal> {
@@ -27,6 +33,11 @@ impl Root {
             if let Some(ticks) = until.checked_sub(clock::now()) {
                 let micros = ticks * 1_000_000 / self.machine.clock.hz;
                 return Ok(Found::Resetting(micros as u32 + 1));
+            }
+            // Otherwise the writes that put its registers back would be lost.
+            let end = until + self.machine.clock.ticks(SLOW_RESET_TIME);
+            if clock::now() < end && !device.function.is_answering() {
+                return Ok(Found::Resetting(RETRY_MICROS));
             }
             device.make_ready();
         }
