@@ -19,7 +19,7 @@ use clap::Parser;
 #[allow(clippy::large_enum_variant, reason = "there is only ever one")]
 enum Task {
     #[command(flatten)]
-    Tool(cli::Command),
+    Tool(Box<cli::Command>),
     /// Run rustfmt, clippy and rustdoc, with warnings as errors
     Lint,
     /// Measure uicom beside its baselines

@@ -76,7 +76,10 @@ impl Root {
         if system.timestamps {
             console::add_timestamps(machine.clock);
         }
-        let power = (system.controls_power().then(|| PowerControl::find(info))).unwrap_or_default();
+        let power = match system.controls_power() {
+            true => PowerControl::find(info),
+            false => PowerControl::default(),
+        };
         let regions = region::build(image, reserved)?;
         let pool =
             |(spec, placed)| Pool::new(spec, placed, &own_space).building("pool", &spec.name);
