@@ -110,6 +110,7 @@ impl Boot {
         }
         let name = guest.name;
         suite.name = format!("bench::{name}");
+        suite.is_traced = guest.is_traced;
         suite.kernel.uintr = !guest.stock_kernel;
         if guest.stock_kernel {
             suite.kernel.without_patches.push(SWITCH_HOOK.into());

@@ -25,6 +25,8 @@ pub(crate) struct Guest {
     pub(crate) program: Program,
     /// Whether its kernel is built without user interrupts.
     pub(crate) stock_kernel: bool,
+    /// Whether it is built as for `--trace`.
+    pub(crate) is_traced: bool,
     /// How its cases' names start.
     pub(crate) families: &'static [&'static str],
     /// How many cores a root task needs. A system file says that for itself.
@@ -47,6 +49,7 @@ impl Guest {
             suite: Suite::Standard,
             program,
             stock_kernel: false,
+            is_traced: false,
             families,
             cores: 2,
             machine: |_| {},
@@ -130,6 +133,14 @@ pub(crate) const GUESTS: &[Guest] = &[
         Program::System("crates/bench/guest/idle-tasks.system"),
         &["tasks/idle/"],
     ),
+    Guest {
+        is_traced: true,
+        ..Guest::new(
+            "trace",
+            Program::System("crates/bench/guest/trace.system"),
+            &["trace/"],
+        )
+    },
     Guest::new("net", NET, &["net/"]),
     Guest {
         stock_kernel: true,
@@ -384,6 +395,10 @@ pub(crate) const TARGETS: &[(&str, Limit)] = &[
     ),
     (EXAMPLE, Limit::Value(600.0)),
     ("log/line", Limit::Value(1500.0)),
+    ("log/first-line", Limit::Value(1500.0)),
+    ("trace/mark", Limit::Value(40.0)),
+    ("trace/span", Limit::Value(40.0)),
+    ("trace/wake-up", Limit::Value(40.0)),
     ("payload/8", Limit::Value(165.0)),
     ("payload/64", Limit::Value(190.0)),
     ("payload/256", Limit::Value(250.0)),

@@ -133,7 +133,7 @@ pub struct Suite {
     pub(crate) for_debugger: bool,
     /// Has each program record to a ring, for `--trace`.
     #[serde(skip)]
-    pub(crate) is_traced: bool,
+    pub is_traced: bool,
 }
 
 impl Default for Suite {

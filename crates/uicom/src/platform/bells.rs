@@ -117,15 +117,17 @@ impl Bells {
         lines
     }
 
-    /// Where the log has the first doorbell after the count was `seen`.
+    /// The log's entry for the first doorbell after the count was `seen`.
     #[inline(always)]
     pub(crate) fn entry_after(&self, seen: u32) -> u32 {
-        self.log[seen.wrapping_add(1) as usize % LOG_LEN].load(Ordering::Acquire)
+        let entry = self.log[seen.wrapping_add(1) as usize % LOG_LEN].load(Ordering::Acquire);
+        // Its count becomes relative, so that it can be checked without `seen`.
+        entry.wrapping_sub(seen << LINE_BITS)
     }
 
     /// The line in such an entry, unless it is of another doorbell.
-    pub(crate) fn line_in(entry: u32, seen: u32) -> Option<u8> {
-        let line = entry ^ seen.wrapping_add(1) << LINE_BITS;
+    pub(crate) fn line_in(entry: u32) -> Option<u8> {
+        let line = entry ^ 1 << LINE_BITS;
         (line >> LINE_BITS == 0).then_some(line as u8)
     }
 

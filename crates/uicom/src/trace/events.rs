@@ -93,6 +93,40 @@ pub enum Doorbell {
     Futex,
 }
 
+/// What tells how a line is rung. Making a [`Doorbell`] of it is left to the trace's reader.
+#[derive(Clone, Copy, Debug)]
+pub struct Rings(u64);
+
+impl Rings {
+    /// For a line that has had this many of each. One that has had neither is an Endpoint's.
+    /// No traced run, being emulated, lasts for 2^32 of either.
+    #[inline(always)]
+    pub fn counted(user_interrupts: u64, notifications: u64) -> Self {
+        Self(user_interrupts << 32 | notifications)
+    }
+
+    fn doorbell(self) -> Doorbell {
+        match self.0 {
+            0 => Doorbell::Endpoint,
+            1..0x1_0000_0000 => Doorbell::Notification,
+            u64::MAX => Doorbell::Futex,
+            _ => Doorbell::UserInterrupt,
+        }
+    }
+}
+
+impl From<Doorbell> for Rings {
+    #[inline(always)]
+    fn from(doorbell: Doorbell) -> Self {
+        match doorbell {
+            Doorbell::UserInterrupt => Self::counted(1, 0),
+            Doorbell::Notification => Self::counted(0, 1),
+            Doorbell::Endpoint => Self::counted(0, 0),
+            Doorbell::Futex => Self(u64::MAX),
+        }
+    }
+}
+
 /// The doorbell that ended a sleep.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Wake {
@@ -106,12 +140,11 @@ pub struct Wake {
 
 impl Wake {
     /// Reads the words of a [`Kind::Woke`]. `None` if no doorbell is known to have rung.
-    pub fn of([rung, how]: [u64; 2]) -> Option<Self> {
-        use Doorbell::*;
+    pub fn of([rung, rings]: [u64; 2]) -> Option<Self> {
         Some(Self {
-            line: Bells::line_in(rung as u32, (how / 4) as u32)?,
+            line: Bells::line_in(rung as u32)?,
             peer: (rung >> 32) as u32,
-            doorbell: [UserInterrupt, Notification, Endpoint, Futex][(how % 4) as usize],
+            doorbell: Rings(rings).doorbell(),
         })
     }
 }
@@ -249,7 +282,7 @@ pub fn sleeping() {
 
 /// A sleep that began when `bells` had counted `seen` is over. `doorbell` says how a line is rung.
 #[inline(always)]
-pub fn woke(bells: &Bells, seen: u32, doorbell: impl FnOnce(usize) -> Doorbell) {
+pub fn woke<R: Into<Rings>>(bells: &Bells, seen: u32, doorbell: impl FnOnce(usize) -> R) {
     if !ENABLED {
         return;
     }
@@ -257,11 +290,7 @@ pub fn woke(bells: &Bells, seen: u32, doorbell: impl FnOnce(usize) -> Doorbell) 
     let entry = bells.entry_after(seen);
     let line = entry as usize % 64;
     let rung = PEERS[line].load(Relaxed) | u64::from(entry);
-    record(
-        Kind::Woke,
-        rung,
-        u64::from(seen) * 4 + doorbell(line) as u64,
-    );
+    record(Kind::Woke, rung, doorbell(line).into().0);
 }
 
 /// The handlers run until the result is dropped.
@@ -300,7 +329,27 @@ impl Drop for Open {
 
 #[cfg(test)]
 mod tests {
-    use super::Kind;
+    use super::*;
+
+    #[test]
+    fn a_wake_up_reads_back_only_if_a_line_rang() {
+        use Doorbell::*;
+        let bells = Bells::new();
+        for (line, doorbell) in
+            (0..200).zip([UserInterrupt, Notification, Endpoint, Futex].repeat(50))
+        {
+            let (seen, line) = (bells.count(), line % 64);
+            let read = || Wake::of([bells.entry_after(seen).into(), Rings::from(doorbell).0]);
+            assert_eq!(read(), None);
+            bells.ring(line);
+            assert_eq!(
+                read().map(|it| (it.line, it.doorbell)),
+                Some((line, doorbell))
+            );
+        }
+        assert_eq!(Rings::counted(7, 9).doorbell(), UserInterrupt);
+        assert_eq!(Rings::counted(0, 9).doorbell(), Notification);
+    }
 
     #[test]
     fn each_kind_is_listed_at_its_number() {

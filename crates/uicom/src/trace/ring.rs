@@ -51,6 +51,7 @@ impl Ring {
             if !number.is_multiple_of(PAGE_SLOTS) {
                 break number;
             }
+            core::hint::cold_path();
         };
         let [first, time, a, b] = &self.0[(number % SLOTS) as usize];
         a.store(words[0], Relaxed);

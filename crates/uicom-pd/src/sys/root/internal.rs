@@ -5,7 +5,7 @@ use uicom_plan::boot::BootRecord;
 use uicom_plan::protocol::{Refusal, Request, Resources};
 
 pub use super::client::{map_stack, unmap_stack};
-pub use super::park::park_thread;
+pub use super::park::{park_thread, trace_wake_up};
 use super::platform::Sel4;
 pub use super::sleep::Sleep;
 use super::{boot, client, park};

@@ -4,7 +4,7 @@ use core::sync::atomic::Ordering::{Relaxed, SeqCst};
 use core::sync::atomic::compiler_fence;
 
 use uicom::internal::Expiry;
-use uicom::internal::trace::{self, Doorbell};
+use uicom::internal::trace::{self, Doorbell, Rings};
 use uicom::platform::Platform;
 use uicom::{Error, Instant, Wait};
 use uicom_plan::boot::Doing;
@@ -154,14 +154,21 @@ pub(crate) fn block_plainly(seen: u32, doing: Doing, receive: impl FnOnce() -> u
 #[inline(always)]
 fn woke(seen: u32, badge: u64) {
     delivery::record_badge(badge);
-    if badge != 0 {
-        return trace::woke(&BELLS, seen, |_| Doorbell::Notification);
+    match badge {
+        0 => trace_wake_up(seen),
+        _ => trace::woke(&BELLS, seen, |_| Doorbell::Notification),
     }
-    // The interrupt or the second thread has recorded the doorbell, and counted it.
-    trace::woke(&BELLS, seen, |line| match line {
-        _ if counters::INTERRUPTS[line].get() != 0 => Doorbell::UserInterrupt,
-        _ if counters::NOTIFICATIONS[line].get() != 0 => Doorbell::Notification,
-        _ => Doorbell::Endpoint,
+}
+
+/// Records the end of a sleep whose doorbell was counted elsewhere, as by the interrupt or the second
+/// thread. The sleep began when the bells had counted `seen`.
+#[inline(always)]
+pub fn trace_wake_up(seen: u32) {
+    trace::woke(&BELLS, seen, |line| {
+        Rings::counted(
+            counters::INTERRUPTS[line].get(),
+            counters::NOTIFICATIONS[line].get(),
+        )
     });
 }
 
