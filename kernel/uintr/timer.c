@@ -3,7 +3,7 @@
 /* Each core's timer. The local APIC counts down once, to the next tick or an earlier deadline. The
  * time-stamp counter alone says what is due, so an interrupt that comes early does no harm.
  *
- * A tick takes the kernel lock only if there is a time slice to count. */
+ * A tick takes the kernel lock only if there is a time slice to count, or a signal to relay. */
 
 #include <config.h>
 #include <arch/kernel/apic.h>
@@ -12,6 +12,7 @@
 #include <arch/model/smp.h>
 #include <kernel/thread.h>
 #include <model/statedata.h>
+#include <uintr/alarm.h>
 #include <uintr/hooks.h>
 #include <uintr/timer.h>
 
@@ -190,7 +191,7 @@ timerFastpath(void)
         return;
     }
     if (timerIsTickDue(timer, now)) {
-        if (timerIsCoreShared()) {
+        if (timerIsCoreShared() || relayIsPending()) {
             return;
         }
         timerPassTick(timer, now);

@@ -84,6 +84,18 @@ impl cap::IrqControl {
         command(self.bits(), extension::SET_ALARM, &[vector, time], &[])
     }
 
+    /// Has the calling thread's core pass each signal of `source`, with its badge, on to the
+    /// Notification of `vector`'s handler by its next tick. It replaces the machine's one relay. uicom
+    /// adds this to the kernel.
+    pub fn irq_control_set_relay(self, vector: Word, source: cap::Notification) -> Result<()> {
+        command(
+            self.bits(),
+            extension::SET_RELAY,
+            &[vector],
+            &[source.bits()],
+        )
+    }
+
     /// Lets the receiver of user interrupts that has `vector` [tick](cap::IrqHandler::irq_handler_set_tick)
     /// from the timer of `core`, on `user_vector`. uicom adds this to the kernel.
     pub fn irq_control_grant_timer(self, vector: Word, core: Word, user_vector: u8) -> Result<()> {

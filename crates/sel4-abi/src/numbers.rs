@@ -142,5 +142,6 @@ pub mod extension {
         SET_ALARM = 71, X86IRQControlSetAlarm;
         GRANT_TIMER = 72, X86IRQControlGrantTimer;
         SET_TICK = 73, X86IRQHandlerSetTick;
+        SET_RELAY = 74, X86IRQControlSetRelay;
     }
 }

@@ -2,7 +2,7 @@
 
 use core::time::Duration;
 
-use sel4_abi::BootInfo;
+use sel4_abi::{BootInfo, cap};
 
 use super::interrupt::Interrupt;
 use crate::init_thread::IRQ_CONTROL;
@@ -55,4 +55,11 @@ pub(crate) fn set_alarm(interrupt: &Interrupt, deadline: u64) {
     IRQ_CONTROL
         .irq_control_set_alarm(interrupt.vector().into(), deadline)
         .expect("the vector was issued");
+}
+
+/// Has the kernel pass the signals of `source` on to `interrupt`'s Notification, by its next tick.
+pub(crate) fn relay_at_ticks(source: cap::Notification, interrupt: &Interrupt) {
+    IRQ_CONTROL
+        .irq_control_set_relay(interrupt.vector().into(), source)
+        .expect("the vector was issued, and the capability can wait");
 }

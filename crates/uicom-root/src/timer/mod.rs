@@ -23,7 +23,7 @@ use self::thread::{Client, Thread};
 use crate::domain::Domain;
 use crate::error::Exhausted;
 use crate::init_thread;
-use crate::machine::clock::Clock;
+use crate::machine::clock::{self, Clock};
 use crate::machine::interrupt::Interrupt;
 use crate::memory::{Access, Frames, Object, Slot, Space};
 
@@ -73,8 +73,11 @@ impl Timer {
         let private = |len| own_space.place(Frames::zeroed(len)?.into(), Access::WRITE);
         let (stack, ipc_page) = (private(STACK_SIZE)?, private(PAGE_SIZE)?);
         interrupt.signal(alarm.cap(), ALARM)?;
+        // A doorbell that woke the thread at once would cost a line on core 0 three times as much.
+        let logs: Object<cap_type::Notification> = Object::new(ObjectBlueprint::NOTIFICATION)?;
+        clock::relay_at_ticks(logs.cap(), &interrupt);
 
-        let client = |domain| Client::new(domain, endpoint.cap(), alarm.cap());
+        let client = |domain| Client::new(domain, endpoint.cap(), logs.cap());
         let clients: Vec<_> = domains.iter().map(client).collect::<Result<_, _>>()?;
         let timer = Self {
             own: Slot::minted(endpoint.cap(), CapRights::WRITE_GRANT, MAIN)?,
@@ -106,7 +109,7 @@ impl Timer {
             .and_then(|()| thread.tcb_bind_notification(alarm.cap()))
             .and_then(|()| thread.tcb_write_all_registers(true, &registers))
             .expect("the thread is new");
-        mem::forget((endpoint, alarm, tcb, stack, ipc_page));
+        mem::forget((endpoint, alarm, logs, tcb, stack, ipc_page));
         Ok(timer)
     }
 

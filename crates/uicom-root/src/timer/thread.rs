@@ -39,7 +39,7 @@ pub(super) struct Client {
     rest: cap::Notification,
     /// The timer thread's Endpoint, with this domain's badge.
     endpoint: Slot,
-    /// The timer thread's Notification, with this domain's badge.
+    /// The Notification that the kernel relays to the timer thread, with this domain's badge.
     log_doorbell: Slot,
     /// How often it has rung that since the main thread was last woken.
     log_rings: u8,
@@ -177,8 +177,8 @@ impl Thread {
         }
     }
 
-    /// The domains in this mask have begun to log. On core 0 their call waits for this, so the
-    /// printing is left for later.
+    /// The domains in this mask have begun to log. Printing would hold up what they are doing on
+    /// core 0, so it is left for later.
     fn on_logs(&mut self, mut domains: u64) {
         while domains != 0 {
             let pd = PdId(domains.trailing_zeros() as u16);

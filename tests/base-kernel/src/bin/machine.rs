@@ -11,8 +11,8 @@ use core::ops::Range;
 use base_kernel::{Root, Thread, at, finish, print, report};
 use base_kernel::{init_thread, named};
 use sel4_abi::{
-    Error, IoApicPin, MsiSource, ObjectBlueprint, PAGE_SIZE, Result, UntypedDesc, Word, cap,
-    cap_type,
+    CapRights, Error, IoApicPin, MsiSource, ObjectBlueprint, PAGE_SIZE, Result, UntypedDesc, Word,
+    cap, cap_type,
 };
 
 base_kernel::root_task!(tests);
@@ -33,6 +33,9 @@ fn tests(root: &mut Root) {
     });
     suite.run("devices_can_be_reached", || devices_can_be_reached(root));
     suite.run("io_apic_has_pins", || io_apic_has_pins(root));
+    suite.run("a_tick_relays_signals_with_their_badges", || {
+        a_tick_relays_signals_with_their_badges(root)
+    });
     suite.run("the_alarm_rings_and_not_early", || {
         the_alarm_rings_and_not_early(root)
     });
@@ -161,6 +164,41 @@ fn the_alarm_rings_and_not_early(root: &mut Root) -> Result<()> {
         bell.wait();
         assert!(now() >= time, "{milliseconds} ms");
     }
+    at(handler).delete()
+}
+
+fn a_tick_relays_signals_with_their_badges(root: &mut Root) -> Result<()> {
+    let control = init_thread::IRQ_CONTROL;
+    let handler: cap::IrqHandler = root.slot();
+    let [source, bell]: [cap::Notification; 2] =
+        [(); 2].map(|()| root.make(ObjectBlueprint::NOTIFICATION));
+    let [first, second] = [2, 4].map(|badge| {
+        let sender: cap::Notification = root.slot();
+        at(sender)
+            .mint(at(source), CapRights::WRITE, badge)
+            .unwrap();
+        sender
+    });
+    control.irq_control_get_msi(MsiSource::default(), 0, at(handler))?;
+    handler.irq_handler_set_notification(bell)?;
+    let past_the_last = control.irq_control_set_relay(cap::IrqControl::VECTORS, source);
+    assert_eq!(past_the_last, Err(Error::RangeError));
+    let cannot_wait = control.irq_control_set_relay(0, first);
+    assert_eq!(cannot_wait, Err(Error::InvalidCapability));
+
+    first.signal();
+    second.signal();
+    control.irq_control_set_relay(0, source)?;
+    assert_eq!(bell.wait(), 6);
+    second.signal();
+    assert_eq!((bell.wait(), source.poll()), (4, 0));
+
+    // Revocation ends it. The alarm's interrupt would have relayed this signal.
+    at(source).revoke()?;
+    at(first).mint(at(source), CapRights::WRITE, 2)?;
+    first.signal();
+    control.irq_control_set_alarm(0, 0)?;
+    assert_eq!((bell.wait(), source.poll()), (0, 2));
     at(handler).delete()
 }
 

@@ -232,7 +232,7 @@ fn time_logging(pd: Pd, bench: &mut Bench) {
         bench.measure(Case::new(name).thinned(64), |number, watch| {
             // By then the root has printed the last lines, and waits for a doorbell.
             log::logger().flush();
-            pd.sleep(Duration::from_millis(12)).unwrap();
+            pd.sleep(Duration::from_millis(15)).unwrap();
             if how == Logging::Next {
                 line(number);
             }
