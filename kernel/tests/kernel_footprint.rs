@@ -9,7 +9,7 @@ use object::{Object, ObjectSegment};
 /// How the names of the extension's patches start.
 const HOOKS: [&str; 2] = ["5", "6"];
 /// Those of them that belong to no option.
-const SCHEDULER_HOOKS: [&str; 5] = ["56", "57", "58", "59", "60"];
+const UNCONDITIONAL_HOOKS: [&str; 7] = ["56", "57", "58", "59", "60", "62", "63"];
 
 /// The address and contents of each part of the kernel that is loaded.
 fn segments(config: &KernelConfig) -> Vec<(u64, Vec<u8>)> {
@@ -24,7 +24,7 @@ fn segments(config: &KernelConfig) -> Vec<(u64, Vec<u8>)> {
 fn with_the_option_off_the_hooks_change_no_byte() {
     let mut config = KernelConfig::default();
     config.uintr = false;
-    config.without_patches = SCHEDULER_HOOKS.map(String::from).into();
+    config.without_patches = UNCONDITIONAL_HOOKS.map(String::from).into();
     let switched_off = segments(&config);
     config.without_patches.extend(HOOKS.map(String::from));
     assert!(!switched_off.is_empty());
