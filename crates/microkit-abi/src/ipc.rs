@@ -107,13 +107,27 @@ impl Cap {
     /// Signals a Notification.
     #[inline(always)]
     pub fn signal(self) {
-        self.without_message(SEND, 0);
+        require_microkit();
+        // SAFETY: whoever named the capability answers for it.
+        unsafe { arch::send_syscall(SEND, self.0) }
     }
 
     /// Waits on a Notification, and gives its badge.
     #[inline(always)]
     pub fn wait(self) -> u64 {
         self.without_message(WAIT, 0)
+    }
+
+    /// Like [`Cap::wait`], but it may keep values in the registers that a message would fill.
+    ///
+    /// # Safety
+    ///
+    /// This must be a Notification.
+    #[inline(always)]
+    pub unsafe fn wait_on_notification(self) -> u64 {
+        require_microkit();
+        // SAFETY: the caller says so.
+        unsafe { arch::wait_syscall(WAIT, self.0) }
     }
 
     /// Takes the badge of a Notification, which is zero if nothing has signalled it.

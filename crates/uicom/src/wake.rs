@@ -116,7 +116,7 @@ impl Wake {
         if word & (changes.0 | changes.0 << EVERY_TIME_SHIFT) == 0 {
             return None;
         }
-        self.answer(word, changes)
+        self.answer(word, changes, true)
     }
 
     #[inline]
@@ -127,7 +127,8 @@ impl Wake {
     /// [`Wake::after`], for a caller that knows that there is a doorbell.
     #[inline]
     pub(crate) fn due(&self, changes: Changes) -> Option<Ring> {
-        self.answer(self.peer_word(), changes)
+        let word = self.peer_word();
+        self.answer(word, changes, word & changes.0 != 0)
     }
 
     #[inline(always)]
@@ -137,10 +138,11 @@ impl Wake {
         self.peer.load(Relaxed) | self.implied
     }
 
+    /// Unless `word` asks for a doorbell every time, `wants_one` says whether it asks for any.
     #[inline(always)]
-    fn answer(&self, word: u64, changes: Changes) -> Option<Ring> {
+    fn answer(&self, word: u64, changes: Changes, wants_one: bool) -> Option<Ring> {
         let is_due = word & changes.0 << EVERY_TIME_SHIFT != 0
-            || word & changes.0 != 0 && word != self.answered.replace(word);
+            || wants_one && word != self.answered.replace(word);
         let room = !changes.include(Changes::ARRIVAL);
         is_due.then_some(Ring { room })
     }

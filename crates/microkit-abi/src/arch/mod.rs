@@ -6,7 +6,7 @@
 mod this;
 
 pub use self::this::{REGISTERS, register, ticks};
-pub(crate) use self::this::{short_syscall, syscall};
+pub(crate) use self::this::{send_syscall, short_syscall, syscall, wait_syscall};
 
 /// What a system call takes and gives in registers.
 #[derive(Clone, Copy, Debug)]

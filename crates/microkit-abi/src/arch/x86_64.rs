@@ -60,11 +60,50 @@ pub(crate) unsafe fn short_syscall(number: i64, mut cap: u64, reply: u64) -> u64
     unsafe {
         asm!(
             // The kernel does not keep RSP.
-            "mov r14, rsp", "syscall", "mov rsp, r14",
+            "mov rax, rsp", "syscall", "mov rsp, rax",
             in("rdx") number, in("r12") reply,
             inout("rdi") cap, inout("rsi") 0_u64 => _,
             out("r10") _, out("r8") _, out("r9") _, out("r15") _,
-            out("rcx") _, out("r11") _, out("r14") _,
+            out("rcx") _, out("r11") _, out("rax") _,
+            options(nostack),
+        );
+    }
+    cap
+}
+
+/// Sends an empty message with the call `number`, which must receive nothing.
+///
+/// # Safety
+///
+/// As for [`syscall`].
+#[inline(always)]
+pub(crate) unsafe fn send_syscall(number: i64, cap: u64) {
+    // SAFETY: as in `syscall`. With nothing to receive, the kernel writes no message register.
+    unsafe {
+        asm!(
+            // The kernel does not keep RSP.
+            "mov rax, rsp", "syscall", "mov rsp, rax",
+            in("rdx") number, in("rdi") cap, in("rsi") 0_u64,
+            out("rcx") _, out("r11") _, out("rax") _,
+            options(nostack),
+        );
+    }
+}
+
+/// Waits on a Notification with the call `number`, and gives its badge.
+///
+/// # Safety
+///
+/// `cap` must be a Notification.
+#[inline(always)]
+pub(crate) unsafe fn wait_syscall(number: i64, mut cap: u64) -> u64 {
+    // SAFETY: a Notification has no message, so the kernel writes only the badge.
+    unsafe {
+        asm!(
+            // The kernel does not keep RSP.
+            "mov rax, rsp", "syscall", "mov rsp, rax",
+            in("rdx") number, inout("rdi") cap,
+            out("rcx") _, out("r11") _, out("rax") _,
             options(nostack),
         );
     }

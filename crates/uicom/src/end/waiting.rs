@@ -2,7 +2,7 @@
 
 use super::member::ReplyRing;
 use super::{End, Gate};
-use crate::platform::{Delivery, Ring, Subject, Waiting};
+use crate::platform::{Bells, Delivery, Park, Platform, Ring, Subject, Waiting};
 use crate::ring::Arrival;
 use crate::sync::AtomicU64;
 use crate::wait::{self, Waiter};
@@ -114,6 +114,37 @@ impl End {
     pub(crate) fn ring_and_rest(&self, ring: Ring, waiter: &mut Waiter) {
         let look = || self.arm_and_look_for_message();
         waiter.ring_and_rest(self.waiting(None), (self.common.link, ring), look);
+    }
+
+    /// If this end's wait is [`Wait::Block`], sleeps once for a message and looks for it. Whatever
+    /// else may have happened is left for the caller's ordinary wait to find.
+    #[inline(always)]
+    pub(crate) fn block_once(&self, deadline: Deadline) -> Option<Arrival<'_>> {
+        if self.wait.get() != Wait::Block {
+            return None;
+        }
+        let prepared = self.prepare_park(deadline);
+        let (platform, park) = prepared.as_ref()?;
+        platform.park(park);
+        // The gate was open, and only this end's owner shuts it.
+        self.rx.peek()
+    }
+
+    /// Asks for a doorbell, and says how to block for it unless there is a reason not to.
+    #[inline(never)]
+    fn prepare_park(&self, mut deadline: Deadline) -> Option<(&dyn Platform, Park<'_>)> {
+        let platform = self.common.platform;
+        self.check_health().ok()?;
+        let park = Park {
+            wait: Wait::Block,
+            deadline: wait::unexpired(&mut deadline, platform).ok()?,
+            seen: self.bells.map_or(0, Bells::count),
+            monitor: None,
+            polled: false,
+            same_core: self.spins == 0,
+            subject: Subject::Connection(self.common.link),
+        };
+        (!self.is_polled() && !self.arm_and_look_for_message()).then_some((platform, park))
     }
 
     /// Asks to be notified of the next message, and says whether it has come or never will.

@@ -66,6 +66,24 @@ impl Bells {
         self.log[count as usize % LOG_LEN].store(entry, Ordering::Release);
     }
 
+    /// The place in the log, and the entry, of the next doorbell if it is on `line`. With these a
+    /// platform that alone rings can work out before a sleep what it will record after it.
+    #[doc(hidden)]
+    #[inline]
+    pub fn prepare(&self, line: u8) -> (&AtomicU32, u32) {
+        let count = self.count().wrapping_add(1);
+        let entry = count << LINE_BITS | u32::from(line);
+        (&self.log[count as usize % LOG_LEN], entry)
+    }
+
+    /// Records what [`Bells::prepare`] gave. Nothing may have rung since.
+    #[doc(hidden)]
+    #[inline]
+    pub fn ring_prepared(&self, (place, entry): (&AtomicU32, u32)) {
+        self.count.fetch_add(1, Ordering::AcqRel);
+        place.store(entry, Ordering::Release);
+    }
+
     /// Records a doorbell on each line whose bit is set.
     #[inline]
     pub fn ring_each(&self, mut lines: u64) {
@@ -186,6 +204,18 @@ mod tests {
             }
         }
         assert_eq!(bells.lines_since(&mut late), !0b11);
+    }
+
+    #[test]
+    fn a_prepared_doorbell_shows_only_once_it_is_rung() {
+        let bells = Bells::new();
+        let mut cursor = bells.cursor();
+        for line in (0..64).cycle().step_by(5).take(2 * LOG_LEN) {
+            let prepared = bells.prepare(line);
+            assert_eq!(bells.lines_since(&mut cursor), 0);
+            bells.ring_prepared(prepared);
+            assert_eq!(bells.lines_since(&mut cursor), 1 << line);
+        }
     }
 
     #[test]

@@ -83,13 +83,22 @@ impl Client {
             Some(found) if found.is_result_of(call) => found,
             _ => {
                 core::hint::cold_path();
-                await_reply(end, inbox, method, call, deadline)?
+                // The usual sleep ends here, with no deep return between the wake-up and the result.
+                match end.block_once(deadline) {
+                    Some(found) if found.is_result_of(call) => found,
+                    _ => await_reply(end, inbox, method, call, deadline)?,
+                }
             }
         };
-        let _released = Finally(|| inbox.release(end, reply.header.sequence(), true));
+        let sequence = reply.header.sequence();
+        let on_panic = Finally(|| inbox.release(end, sequence, true));
         // SAFETY: it fitted the slot that it was sent in, and every slot and entry is as large.
         unsafe { core::hint::assert_unchecked(method.fits(reply.body.capacity())) };
-        decode_reply(end, method, Kind::REPLY, reply, scratch, read)
+        let result = decode_reply(end, method, Kind::REPLY, reply, scratch, read);
+        // The compiler would not inline the guard's drop.
+        core::mem::forget(on_panic);
+        inbox.release(end, sequence, true);
+        result
     }
 
     /// Calls a one-way `method`, waiting only for room. In a preemptive handler it fails with

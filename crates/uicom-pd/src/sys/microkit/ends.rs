@@ -18,17 +18,17 @@ struct Meters([Cell<Option<Meter>>; MAX_CONNECTIONS as usize]);
 // SAFETY: the domain has one thread.
 unsafe impl Sync for Meters {}
 
-/// Completes the parts of `end`. Its link holds the slot of its peer's Notification, and its id.
+/// Completes the parts of `end`. Its link holds the id of the channel to its peer, and its own id.
 pub(crate) fn prepare(end: &End, parts: &mut Parts) -> Result<(), Refusal> {
     // SAFETY: it is mapped for this end alone. The supervisor does not map it, so it holds what an
     // earlier connection left.
     unsafe { (end.private.start as *mut u8).write_bytes(0, parts.geometry.private_size()) };
-    parts.link = Link(end.notification, end.id.into());
+    let channel = end.notification.wrapping_sub(slot::notification(0)) % 64;
+    parts.link = Link(channel, end.id.into());
     // An end that never spins signals and sleeps in one system call. That pays only if the peer
     // needs the core. Any other would start later, since the kernel wakes it last, and one that
     // outranks us has answered before we would sleep.
-    let id = end.notification.wrapping_sub(slot::notification(0)) % 64;
-    if super::state::record().waiting_peers >> id & 1 == 0 {
+    if super::state::record().waiting_peers >> channel & 1 == 0 {
         parts.spins = parts.spins.max(1);
     }
     Ok(())

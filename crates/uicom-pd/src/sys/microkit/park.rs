@@ -1,5 +1,6 @@
 //! How the thread hears doorbells, and the ways in which it waits for one.
 
+use core::sync::atomic::AtomicU32;
 use core::sync::atomic::Ordering::{Acquire, Relaxed};
 
 use uicom::Instant;
@@ -72,6 +73,40 @@ pub(super) fn block(seen: u32, deadline: Option<Instant>, doing: Doing) {
     }
 }
 
+/// Like [`block`], for a thread that expects to be woken by the peer on the channel `id`.
+#[inline(always)]
+pub(super) fn block_for_peer(id: u8, seen: u32, deadline: Option<Instant>, doing: Doing) {
+    if !prepare_sleep(seen, deadline, doing) {
+        return stay_awake();
+    }
+    let badge = 1 << id & record().peer_badges;
+    if badge == 0 || handlers::any() {
+        return wake_in_general(own_notification().wait(), seen);
+    }
+    wait_for_badge(badge, BELLS.prepare(record().lines[usize::from(id)]), seen);
+}
+
+/// What follows a wake-up adds to the time of a call, and what precedes the sleep overlaps with the
+/// peer's work. So the badge has been looked up already, and no register is left to restore.
+#[inline(never)]
+fn wait_for_badge(expected: u64, doorbell: (&AtomicU32, u32), seen: u32) {
+    let activity = boot::activity();
+    // SAFETY: the supervisor names a Notification there.
+    let badge = unsafe { own_notification().wait_on_notification() };
+    if badge != expected {
+        return wake_in_general(badge, seen);
+    }
+    activity.set(Doing::Running, false);
+    state::RECEIVED.bump();
+    BELLS.ring_prepared(doorbell);
+    trace::woke(&BELLS, seen, |_| Doorbell::Notification);
+}
+
+#[inline(never)]
+fn wake_in_general(badge: u64, seen: u32) {
+    wake(badge, seen);
+}
+
 /// Signals `peer` and then does as [`block`], with one system call if it does sleep.
 #[inline(always)]
 pub(super) fn signal_and_block(peer: Cap, seen: u32, deadline: Option<Instant>, doing: Doing) {
@@ -102,23 +137,36 @@ pub(super) fn sleep_in(
     doing: Doing,
     receive: impl FnOnce() -> u64,
 ) -> Option<()> {
-    if BELLS.count() != seen || handlers::are_due() || INSIDE.load(Relaxed) {
+    if !prepare_sleep(seen, deadline, doing) {
         return None;
+    }
+    wake(receive(), seen);
+    Some(())
+}
+
+/// Says whether the thread may sleep, and if so records that it does.
+#[inline(always)]
+fn prepare_sleep(seen: u32, deadline: Option<Instant>, doing: Doing) -> bool {
+    if BELLS.count() != seen || handlers::are_due() || INSIDE.load(Relaxed) {
+        return false;
     }
     if let Some(deadline) = deadline {
         clock::ring_for_wait(deadline);
     }
     answer_probe(doing, deadline.is_some());
     state::SLEEPS.bump();
-    let activity = boot::activity();
-    activity.set(doing, deadline.is_some());
+    boot::activity().set(doing, deadline.is_some());
     trace::sleeping();
-    let badge = receive();
-    activity.set(Doing::Running, false);
+    true
+}
+
+/// Records the end of a sleep, and runs the handlers.
+#[inline(always)]
+fn wake(badge: u64, seen: u32) {
+    boot::activity().set(Doing::Running, false);
     hear(badge);
     trace::woke(&BELLS, seen, |_| Doorbell::Notification);
     handlers::run_if_due();
-    Some(())
 }
 
 /// Answers the supervisor's probe, if there is a new one. The caller has just found no work.

@@ -21,12 +21,16 @@ use crate::sys::executor;
 /// Programs can reach it, so it trusts a [`Link`] only as far as a forged one does no harm.
 pub(super) struct Microkit;
 
+/// The id of the channel to a link's peer.
+#[inline(always)]
+fn channel(Link(id, _): Link) -> u8 {
+    (id % 64) as u8
+}
+
 /// Whatever a link says, this is a Notification or an empty slot.
 #[inline(always)]
-fn peer(Link(slot, _): Link) -> Cap {
-    const FIRST: u64 = slot::notification(0);
-    state::SENT.bump();
-    state::cap(FIRST + slot.wrapping_sub(FIRST) % 64)
+fn peer(link: Link) -> Cap {
+    state::cap(slot::notification(channel(link)))
 }
 
 #[inline(always)]
@@ -42,6 +46,7 @@ fn doing(subject: Subject) -> Doing {
 impl Platform for Microkit {
     fn ring(&self, link: Link, _: Ring) {
         peer(link).signal();
+        state::SENT.bump();
     }
 
     fn bells(&self) -> Option<&Bells> {
@@ -64,8 +69,11 @@ impl Platform for Microkit {
     }
 
     fn park(&self, park: &Park<'_>) {
-        match park.wait {
-            Wait::Adaptive | Wait::Block => {
+        match (park.wait, park.subject) {
+            (Wait::Adaptive | Wait::Block, subject @ Subject::Connection(link)) => {
+                park::block_for_peer(channel(link), park.seen, park.deadline, doing(subject))
+            }
+            (Wait::Adaptive | Wait::Block, _) => {
                 park::block(park.seen, park.deadline, doing(park.subject))
             }
             _ => {
@@ -76,6 +84,7 @@ impl Platform for Microkit {
     }
 
     fn ring_and_park(&self, link: Link, _: Ring, park: &Park<'_>) {
+        state::SENT.bump();
         park::signal_and_block(peer(link), park.seen, park.deadline, doing(park.subject));
     }
 
