@@ -95,7 +95,7 @@ impl Project {
             flags.extend(self.settings.rustflags.iter().map(String::as_str));
             flags.extend(users.iter().flat_map(|users| users.split_whitespace()));
         } else {
-            flags.extend(remapping.iter().map(String::as_str));
+            flags.push(&remapping);
             flags.extend(flags::extra(target, &self.settings.rustflags));
         }
         command.env("CARGO_ENCODED_RUSTFLAGS", flags.join("\x1f"));

@@ -1,24 +1,54 @@
 //! Keeping the folders of the machine that builds a program out of what the program loads.
 
 use std::collections::BTreeMap;
+use std::fs;
+use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 
 use cargo_metadata::{Metadata, Package};
+use tempfile::NamedTempFile;
 
 use crate::package::directory_of;
 use crate::process;
+use crate::setup::cache::entry_name;
 
-/// The flags that rename those folders in panics' locations. The debugging information keeps the real
+/// A flag that renames those folders in panics' locations. The debugging information keeps the real
 /// names, for backtraces and debuggers. Cargo already names the workspace's own files from its top.
-pub(super) fn remapping(metadata: &Metadata, output: &Path) -> Vec<String> {
-    let stores = metadata.packages.iter().filter_map(store_of);
-    let mut names = BTreeMap::from_iter(stores.map(|store| (store, "crates")));
-    names.insert(output, "target");
-    names.extend(library_source().map(|(folder, name)| (&**folder, &**name)));
-    let flags = names.into_iter();
-    let flags = flags.map(|(from, to)| format!("--remap-path-prefix={}={to}", from.display()));
-    flags.chain(["--remap-path-scope=macro".into()]).collect()
+///
+/// The options are in a file. If Cargo saw them it would stop keeping builds with different flags
+/// apart, and every change of platform would compile everything again.
+pub(super) fn remapping(metadata: &Metadata, output: &Path) -> String {
+    let options = options(metadata, output);
+    let file = output.join(entry_name("paths", [options.as_str()]));
+    let write = || {
+        fs::create_dir_all(output)?;
+        let mut new = NamedTempFile::new_in(output)?;
+        new.write_all(options.as_bytes())?;
+        anyhow::Ok(new.persist(&file)?)
+    };
+    if !file.is_file() {
+        // The compiler will say that it is missing.
+        let _ = write();
+    }
+    format!("@{}", file.display())
+}
+
+fn options(metadata: &Metadata, output: &Path) -> String {
+    let mut names = BTreeMap::from([(output.to_owned(), "target")]);
+    for store in metadata.packages.iter().filter_map(store_of) {
+        names.insert(store.into(), "crates");
+        // Projects can then share their builds, whether or not they have a dependency from git.
+        let registry = store
+            .ancestors()
+            .nth(2)
+            .filter(|it| it.ends_with("registry"));
+        names.extend(registry.map(|it| (it.with_file_name("git/checkouts"), "crates")));
+    }
+    names.extend(library_source().map(|(folder, name)| (folder.clone(), name.as_str())));
+    let option =
+        |(from, to): (PathBuf, _)| format!("--remap-path-prefix={}={to}\n", from.display());
+    String::from_iter(names.into_iter().map(option)) + "--remap-path-scope=macro\n"
 }
 
 /// The folder in which Cargo keeps a package that it has downloaded, among others.
