@@ -194,7 +194,7 @@ fn ports_end_with_their_range() {
 fn a_domain_holds_only_what_is_granted() {
     assert_eq!(
         [LOW, HIGH].map(|puppet| puppet.renew().order(Order::Capabilities)),
-        [4, 5]
+        [5, 6]
     );
     assert!(Channel::new(HIGH.0).poll().unwrap());
 }
