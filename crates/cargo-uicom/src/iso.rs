@@ -15,6 +15,8 @@ use crate::setup::cache::{Cache, Workshop, entry_name};
 use crate::setup::grub::{BIOS_MODULES, HYBRID_NEEDS, UEFI_MODULES};
 use crate::setup::packages;
 
+/// Every time in an image is the start of 2000, so that it depends on its contents alone.
+const EPOCH: &str = "946684800";
 /// What GRUB's script uses.
 const HYBRID_MODULES: [&str; 6] = [
     "normal",
@@ -107,6 +109,7 @@ impl Image {
         let mut xorriso = timeless("xorriso");
         xorriso.args(HYBRID_OPTIONS.split_whitespace());
         xorriso.arg(Path::new(BIOS_MODULES).join("boot_hybrid.img"));
+        xorriso.args(["--set_all_file_dates", &format!("={EPOCH}")]);
         xorriso.args(["-o", "new.iso"]).arg(tree.path());
         process::output(xorriso.current_dir(&beside))?;
         fs::rename(beside.path().join("new.iso"), iso)
@@ -114,11 +117,10 @@ impl Image {
     }
 }
 
-/// A command that stamps what it makes with one time, the start of 2000, so that an image depends on
-/// its contents alone.
+/// A command that stamps what it makes with [`EPOCH`].
 fn timeless(program: &str) -> Command {
     let mut command = command(program);
-    command.envs([("SOURCE_DATE_EPOCH", "946684800"), ("TZ", "UTC")]);
+    command.envs([("SOURCE_DATE_EPOCH", EPOCH), ("TZ", "UTC")]);
     command
 }
 
