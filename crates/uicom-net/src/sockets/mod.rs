@@ -45,9 +45,11 @@ impl Stack {
     pub async fn run_async<T>(&mut self, body: impl AsyncFnOnce(Net<'_>) -> T) -> Result<T, Error> {
         let stack = RefCell::new(self);
         let mut body = pin!(body(Net(&stack)));
+        let mut is_first = true;
         poll_fn(|context| {
             // The body comes between the two, so that an answer carries its acknowledgement.
-            let received = stack.borrow_mut().receive()?;
+            // But it must bind its ports before the first frame, or an early client is refused.
+            let received = core::mem::take(&mut is_first) || stack.borrow_mut().receive()?;
             let progress = body.as_mut().poll(context);
             let stack = &mut **stack.borrow_mut();
             let sent = stack.transmit();

@@ -1,6 +1,7 @@
 //! How the connections of a `TcpServer` and of a `TcpListener` begin and end, segment by segment.
 
 use std::net::Ipv4Addr;
+use std::sync::mpsc;
 use std::{iter, thread};
 
 use embassy_futures::join::join;
@@ -225,6 +226,23 @@ fn a_whole_subnet_of_neighbours_is_remembered() {
             assert_eq!(packet_in(frame).map(|packet| packet.dst_addr()), Some(host));
         }
     });
+}
+
+#[test]
+fn a_syn_that_came_before_the_body_began_finds_its_listener() {
+    let (go, start) = mpsc::channel();
+    let listen = async |net: Net<'_>| {
+        let listener = TcpListener::bind(net, PORT, 1, 8192).unwrap();
+        Service::Silent.accept_from(&listener).await;
+    };
+    let mut wire = Wire::new(move |domain, mut stack| {
+        start.recv().unwrap();
+        domain.block_on(stack.run_async(listen))?
+    });
+    let mut peer = Peer::new(1000);
+    peer.send(&mut wire, Syn);
+    go.send(()).unwrap();
+    peer.finish_handshake(&mut wire);
 }
 
 #[test]
