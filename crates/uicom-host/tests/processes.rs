@@ -140,14 +140,15 @@ fn a_new_server_takes_over_what_a_killed_one_had_not_accepted() {
 #[test]
 fn a_buffer_crosses_to_a_process_and_comes_back_when_that_is_killed() {
     let mut other = fork(|domain| {
-        let mut channel = Channel::<Buffer>::new(domain.connect("pages").unwrap());
+        // With no system file, a server that has yet to listen is known only by its service's name.
+        let mut channel = Channel::<Buffer>::new(domain.connect("parent").unwrap());
         let (first, _kept) = (channel.recv().unwrap(), channel.recv().unwrap());
         channel.post(first).unwrap();
         channel.wait().unwrap();
     });
     let parent = other.system.domain("parent");
     let pool = parent.pool("pages").unwrap();
-    let connection = parent.listen("pages").unwrap().accept_until(PATIENCE);
+    let connection = parent.listen("parent").unwrap().accept_until(PATIENCE);
     let mut channel = Channel::<Buffer>::new(connection.unwrap());
     for text in [b"first", b"other"] {
         let mut buffer = pool.try_alloc().unwrap();
