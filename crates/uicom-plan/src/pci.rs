@@ -70,6 +70,13 @@ pub struct PciId {
     pub device: u16,
 }
 
+impl PciId {
+    /// The vendor of every virtio device.
+    pub const VIRTIO_VENDOR: u16 = 0x1af4;
+    /// A virtio device that is not transitional has this `device`, plus its type.
+    pub const FIRST_VIRTIO: u16 = 0x1040;
+}
+
 impl fmt::Display for PciId {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{:04x}:{:04x}", self.vendor, self.device)

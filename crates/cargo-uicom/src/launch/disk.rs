@@ -24,8 +24,8 @@ const SECTOR_SIZE: u64 = 512;
 const NEW_SIZE: u64 = 64 << 20;
 /// QEMU's disk, on a PC.
 const PCI_ID: PciId = PciId {
-    vendor: 0x1af4,
-    device: 0x1040 + VIRTIO_BLOCK,
+    vendor: PciId::VIRTIO_VENDOR,
+    device: PciId::FIRST_VIRTIO + VIRTIO_BLOCK,
 };
 const UNUSED: &str =
     "no protection domain would use the disk: none has a <device virtio=\"block\">";

@@ -14,8 +14,6 @@ const SUBSYSTEM_ID: u8 = 0x2e;
 const INTERRUPT_LINE: u8 = 0x3c;
 const INTERRUPT_PIN: u8 = 0x3d;
 
-const VIRTIO_VENDOR: u16 = 0x1af4;
-
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) struct Function(pub(super) PciAddress);
 
@@ -94,13 +92,13 @@ impl Function {
     pub(super) fn virtio(self) -> Option<u16> {
         match self.id() {
             PciId {
-                vendor: VIRTIO_VENDOR,
-                device: 0x1000..0x1040,
+                vendor: PciId::VIRTIO_VENDOR,
+                device: 0x1000..PciId::FIRST_VIRTIO,
             } => Some(self.read16(SUBSYSTEM_ID)),
             PciId {
-                vendor: VIRTIO_VENDOR,
-                device: id @ 0x1040..0x1080,
-            } => Some(id - 0x1040),
+                vendor: PciId::VIRTIO_VENDOR,
+                device: id @ PciId::FIRST_VIRTIO..0x1080,
+            } => Some(id - PciId::FIRST_VIRTIO),
             _ => None,
         }
     }
