@@ -178,7 +178,13 @@ impl Stage<'_> {
 
     /// For the client: connects, hands the connection to `misuse`, and closes it.
     pub fn connect_raw(&self, misuse: &mut Misuse<'_>) {
-        let connection = self.connect().unwrap();
+        // A server that gets little time falls behind with those that we have abandoned.
+        let connection = loop {
+            match self.connect() {
+                Err(Error::OutOfResources) => self.nap(),
+                result => break result.unwrap(),
+            }
+        };
         let ring = || self.pd.platform().ring(connection.link(), Ring::default());
         misuse(connection.shared_words(), &ring);
     }
