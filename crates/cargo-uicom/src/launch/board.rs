@@ -40,23 +40,40 @@ pub(super) fn arguments(board: &Board) -> impl Iterator<Item = &'static str> {
     known.flat_map(|(_, arguments)| arguments.split(' '))
 }
 
-/// How to run several Arm or RISC-V cores on the QEMU that printed `version`.
-///
-/// Their kernels spin for one another with no hint that QEMU heeds, so on one thread each wait lasts
-/// a whole turn, which is 100 ms. A count of instructions is shared out between timers, and the
-/// filter of a network that nothing uses is only a timer that keeps those turns short. Before 8.1
-/// the first core gets the whole count, so each needs a thread.
-pub(super) fn accelerator(version: &str) -> &'static str {
+/// Whether the QEMU that printed `version` shares `-icount`'s instructions between cores. Before 8.1
+/// a core that spins takes them all.
+fn shares_its_count(version: &str) -> bool {
     let mut numbers = version
         .split([' ', '.'])
         .filter_map(|word| word.parse::<u32>().ok());
-    match (numbers.next(), numbers.next()) >= (Some(8), Some(1)) {
-        true => {
+    (numbers.next(), numbers.next()) >= (Some(8), Some(1))
+}
+
+/// How to run several of Microkit's cores on the QEMU that printed `version`, if not as on our
+/// kernel. `arguments` are the user's.
+///
+/// The kernels of Arm and RISC-V spin for one another with no hint that QEMU heeds, so on one thread
+/// each wait lasts a whole turn, which is 100 ms. A count of instructions is shared out between
+/// timers, and the filter of a network that nothing uses is only a timer that keeps those turns
+/// short. Where that count is not shared, each core needs a thread.
+pub(super) fn accelerator(
+    arch: Arch,
+    version: &str,
+    arguments: &[String],
+) -> Result<Option<&'static str>> {
+    let is_shared = shares_its_count(version);
+    ensure!(
+        is_shared || !arguments.iter().any(|argument| argument == "-icount"),
+        "with -icount, QEMU before 8.1 never lets Microkit start a second core; use a later QEMU"
+    );
+    Ok(match (arch, is_shared) {
+        (Arch::X86_64, _) => None,
+        (_, true) => Some(
             "-accel tcg,thread=single -icount shift=3 -rtc clock=vm -netdev hubport,id=turns,hubid=9 \
-             -object filter-buffer,id=turn,netdev=turns,interval=200"
-        }
-        false => "-accel tcg,thread=multi",
-    }
+             -object filter-buffer,id=turn,netdev=turns,interval=200",
+        ),
+        (_, false) => Some("-accel tcg,thread=multi"),
+    })
 }
 
 /// Gives `machine` the cores and memory that the kernel was built for, where those are fixed.
@@ -91,15 +108,27 @@ pub(super) fn fit(machine: &mut Machine, microkit: &Microkit, cores_used: usize)
 
 #[cfg(test)]
 mod tests {
+    use super::*;
+
+    const NEW: &str = "QEMU emulator version 10.0.2 (Debian 1:10.0.2+ds-2)";
+    const OLD: &str = "QEMU emulator version 7.2.22 (Debian 1:7.2+dfsg-7)";
+
     #[test]
     fn only_a_qemu_that_shares_its_count_fairly_counts_instructions() {
-        let counts = |version| super::accelerator(version).contains("-icount");
-        assert!(counts(
-            "QEMU emulator version 10.0.2 (Debian 1:10.0.2+ds-2)"
-        ));
-        assert!(!counts(
-            "QEMU emulator version 7.2.22 (Debian 1:7.2+dfsg-7)"
-        ));
+        let counts = |version| {
+            let chosen = accelerator(Arch::Aarch64, version, &[]).unwrap();
+            chosen.unwrap().contains("-icount")
+        };
+        assert!(counts(NEW) && !counts(OLD));
         assert!(!counts("QEMU emulator version 8.0.4") && !counts("something else"));
+    }
+
+    #[test]
+    fn a_count_that_would_hang_the_boot_is_refused() {
+        let counted = ["-icount", "shift=4"].map(String::from);
+        let error = accelerator(Arch::X86_64, OLD, &counted).unwrap_err();
+        assert!(error.to_string().contains("use a later QEMU"));
+        assert_eq!(accelerator(Arch::X86_64, NEW, &counted).unwrap(), None);
+        assert_eq!(accelerator(Arch::X86_64, OLD, &[]).unwrap(), None);
     }
 }

@@ -40,12 +40,15 @@ pub(super) fn command(
         .iter()
         .any(|argument| argument == "-accel")
     {
-        let is_pc = (image.microkit()).is_none_or(|it| it.config().arch == Arch::X86_64);
-        // With a thread for each core, a guest waits whenever a busy host sets one of them aside.
-        let accelerator = match is_pc || cores == 1 {
-            true => "-accel tcg,thread=single",
-            false => board::accelerator(&process::output(Command::new(program).arg("--version"))?),
+        let chosen = match image.microkit().filter(|_| cores > 1) {
+            Some(microkit) => {
+                let version = process::output(Command::new(program).arg("--version"))?;
+                board::accelerator(microkit.config().arch, &version, &machine.qemu_args)?
+            }
+            None => None,
         };
+        // With a thread for each core, a guest waits whenever a busy host sets one of them aside.
+        let accelerator = chosen.unwrap_or("-accel tcg,thread=single");
         qemu.args(accelerator.split(' '));
     }
     qemu.args(["-nodefaults", "-display", "none"]);
