@@ -179,12 +179,8 @@ impl Stage<'_> {
     /// For the client: connects, hands the connection to `misuse`, and closes it.
     pub fn connect_raw(&self, misuse: &mut Misuse<'_>) {
         // A server that gets little time falls behind with those that we have abandoned.
-        let connection = loop {
-            match self.connect() {
-                Err(Error::OutOfResources) => self.nap(),
-                result => break result.unwrap(),
-            }
-        };
+        let connection = self.retry(Error::OutOfResources, || self.connect());
+        let connection = connection.unwrap();
         let ring = || self.pd.platform().ring(connection.link(), Ring::default());
         misuse(connection.shared_words(), &ring);
     }
@@ -258,11 +254,15 @@ impl Stage<'_> {
         self.pd.timeout(after, future).await
     }
 
-    /// Repeats an operation that does not wait, until it finds something.
-    pub fn retry<T>(&self, mut attempt: impl FnMut() -> Result<T, Error>) -> Result<T, Error> {
+    /// Repeats an operation that does not wait, for as long as it fails with `not_yet`.
+    pub fn retry<T>(
+        &self,
+        not_yet: Error,
+        mut attempt: impl FnMut() -> Result<T, Error>,
+    ) -> Result<T, Error> {
         loop {
             match attempt() {
-                Err(Error::Empty) => self.nap(),
+                Err(error) if error == not_yet => self.nap(),
                 result => return result,
             }
         }

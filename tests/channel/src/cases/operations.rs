@@ -88,7 +88,8 @@ fn every_way_to_answer_answers_a_call(stage: &Stage) {
             assert_eq!(server.recv(), Ok(3));
             stage.nap();
             server.post(30).unwrap();
-            let answered = stage.retry(|| server.try_await_call(|number| 10 * number));
+            let answered =
+                stage.retry(Error::Empty, || server.try_await_call(|number| 10 * number));
             assert_eq!(answered, Ok(()));
         },
     );
@@ -148,7 +149,7 @@ fn a_full_ring_gives_the_message_back(stage: &Stage) {
         |server| {
             stage.meet();
             for number in 0..DEPTH {
-                assert_eq!(stage.retry(|| server.try_recv()), Ok(number));
+                assert_eq!(stage.retry(Error::Empty, || server.try_recv()), Ok(number));
             }
             assert_eq!(server.try_recv(), Err(Error::Empty));
             assert_eq!(server.try_await_call(|_| 0), Err(Error::Empty));
